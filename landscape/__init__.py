@@ -1,0 +1,55 @@
+"""From which starts does this optimiser reach which minimum, and why?
+
+Names are imported on first use, so that `import landscape` and `landscape --help` do not wait for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from landscape.analysis.boundaries import boundary as boundary
+    from landscape.analysis.jobs import basins as basins
+    from landscape.analysis.jobs import descend as descend
+    from landscape.analysis.jobs import grid as grid
+    from landscape.errors import InputError as InputError
+    from landscape.export import save as save
+    from landscape.kernels.batches import batches as batches
+    from landscape.kernels.optimisers import Descent as Descent
+    from landscape.kernels.optimisers import stability_limit as stability_limit
+    from landscape.plots.figure import plot as plot
+    from landscape.problems.curves import curve as curve
+    from landscape.problems.curves import sinusoid as sinusoid
+    from landscape.problems.problem import Problem as Problem
+    from landscape.problems.sources import open_problem as open_problem
+    from landscape.results.files import load as load
+    from landscape.results.status import Status as Status
+
+_HOMES = {
+    "Descent": "kernels.optimisers",
+    "InputError": "errors",
+    "Problem": "problems.problem",
+    "Status": "results.status",
+    "basins": "analysis.jobs",
+    "batches": "kernels.batches",
+    "boundary": "analysis.boundaries",
+    "curve": "problems.curves",
+    "descend": "analysis.jobs",
+    "grid": "analysis.jobs",
+    "load": "results.files",
+    "open_problem": "problems.sources",
+    "plot": "plots.figure",
+    "save": "export",
+    "sinusoid": "problems.curves",
+    "stability_limit": "kernels.optimisers",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'landscape' has no attribute {name!r}")
+    return getattr(import_module(f"landscape.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

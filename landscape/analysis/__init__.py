@@ -1,0 +1,1 @@
+"""The jobs, and the reasoning that turns end points into labels and boundaries."""

@@ -1,0 +1,256 @@
+"""Everything about a descent that is decided once for the whole sweep: whose run it is, the rate, the precision."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from landscape.analysis.certify import come_to_rest
+from landscape.analysis.scales import measure_scales
+from landscape.analysis.starts import points_at, problem_settings
+from landscape.axes import WHOLE_NUMBER_AXES, Axes, Columns
+from landscape.errors import InputError, brief, listing
+from landscape.kernels.optimisers import SCHEDULES, Descent, default_steps
+from landscape.kernels.settle import Scales
+from landscape.numerics import precision
+from landscape.problems.centring import Centring, centred
+from landscape.problems.defaults import with_starts_from_data
+from landscape.problems.problem import Problem
+from landscape.results.status import Status
+from landscape.sweep.descending import Descender, Runs
+from landscape.sweep.surface import Surface
+
+MOST_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
+_PROBE_STARTS = 64
+_ADAPTIVE_RATE = 0.02  # in the parameters' own units
+_AUTOMATIC_STEPS = 200
+_PREFIX = "optimizer."
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    problem: Problem
+    axes: Axes
+    descent: Descent
+    automatic: bool
+    """True if the user gave no learning rate, and so left the centring, the scaling and the rate to us."""
+    centring: Centring
+    surface: Surface
+    """In centred parameters."""
+    sharpest: float = 0.0
+    """A curvature that an automatic rate must be able to hold, beyond those that the probe finds."""
+
+    def runs(self, columns: Columns, count: int) -> Runs:
+        arguments = {
+            name: np.full(count, value, float)
+            for name, value in self.descent.arguments.items()
+            if self.descent.is_real_number(name)
+        }
+        arguments |= {name: columns[axis] for axis, name in self._argument_axes.items()}
+        size = np.broadcast_to(self._setting(columns, "batch_size"), count)
+        size = np.where(size < (self.problem.points or 0), size, 0)
+        seed = np.where(size > 0, self._setting(columns, "seed"), 0)
+        # Small batches are noisy, and want smaller and more steps.
+        calm = np.where(size > 0, np.clip(size / (self.problem.points or 1), 0.02, 1), 1.0)
+        momentum = arguments.get("momentum", np.zeros(count))
+        if self.automatic:
+            arguments["learning_rate"] = self._automatic_rate * (calm if self.descent.is_sgd else np.sqrt(calm))
+        if self.descent.steps is not None:
+            steps = np.full(count, self.descent.steps)
+        elif self.automatic and self.descent.is_sgd:
+            steps = default_steps(calm * 10 / _AUTOMATIC_STEPS, momentum, fewest=_AUTOMATIC_STEPS)
+        else:
+            steps = default_steps(arguments.get("learning_rate", np.full(count, self._peak_rate)), momentum)
+        return Runs(self._starts(columns, count), arguments, steps, size, seed)
+
+    def runs_at(self, axes: Axes, index: np.ndarray) -> Runs:
+        return self.runs(axes.at(index), len(index))
+
+    def last_rates(self, runs: Runs) -> np.ndarray:
+        """Each run's learning rate at its last step."""
+        rates = np.array(runs.arguments.get("learning_rate", np.ones(len(runs.steps))))
+        for steps in np.unique(runs.steps).tolist():
+            last = max(steps - 1, 0)
+            if callable(schedule := self.descent.arguments.get("learning_rate")):
+                rates[runs.steps == steps] = float(schedule(last))
+            elif self.descent.schedule:
+                rates[runs.steps == steps] *= float(SCHEDULES[self.descent.schedule](last / max(steps, 1)))
+        return rates
+
+    @cached_property
+    def scales(self) -> Scales:
+        if (count := len(self.surface.objective.free)) > MOST_FREE_PARAMETERS:
+            raise InputError(
+                f"Labels and automatic rates take up to {MOST_FREE_PARAMETERS} free parameters, and there are "
+                f"{count:,}. Fix some, or use descend with a learning rate."
+            )
+        return measure_scales(self.surface, self._probe_starts, rescale=self.automatic)
+
+    @cached_property
+    def descender(self) -> Descender:
+        scale, loss_scale = np.ones(self.problem.layout.size), 1.0
+        if self.automatic:
+            scale[self.surface.objective.free], loss_scale = self.scales.unit, float(self.scales.loss)
+        seeds = len(np.unique(self.axes.values["seed"])) if self._varies("seed") else 1
+        dtype = np.dtype(np.float32 if self._float32_suffices(scale, loss_scale) else float)
+        recipe, points = self.descent.recipe(), self.problem.points or 0
+        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, self.surface.runs // seeds)
+
+    @cached_property
+    def probe(self) -> Runs:
+        """A sample of the runs, which spans each axis."""
+        return self.runs(self.axes.sample(_PROBE_STARTS), _PROBE_STARTS)
+
+    @property
+    def tile(self) -> int:
+        return int(np.prod(self.descender.tile_shape(int(self.probe.batch_size[0]))))
+
+    def settings(self, steps: np.ndarray) -> dict[str, Any]:
+        descent, varied = self.descent, self._argument_axes.values()
+        arguments = {name: _describe(value) for name, value in descent.arguments.items() if name not in varied}
+        arguments.pop("nesterov" if descent.is_sgd else "", None)
+        if self.automatic:
+            arguments = {"learning_rate": float(self.probe.arguments["learning_rate"].max())} | arguments
+        record = {
+            "optimizer": descent.name,
+            "arguments": arguments,
+            "schedule": descent.schedule,
+            "steps": [int(steps.min()), int(steps.max())],
+            "batch_size": descent.batch_size if self.probe.batch_size.any() else None,
+            "seed": descent.seed,
+            "precision": self.descender.dtype.name,
+            "scaling": "automatic" if self.automatic else "none",
+        }
+        if self.automatic:
+            free = [self.problem.layout.names[index] for index in self.surface.objective.free]
+            units = dict(zip(free, self.scales.unit.tolist(), strict=True))
+            record |= {"units": units, "loss_scale": float(self.scales.loss), "centre": self.centring.centre}
+        return {
+            "problem": problem_settings(self.problem),
+            "axes": list(self.axes.values),
+            "centred_phases": self._centred_phases,
+            "descent": record,
+        }
+
+    def _varies(self, name: str) -> bool:
+        return name in self.axes.values and name not in self.problem.layout.index
+
+    def _setting(self, columns: Columns, name: str) -> Any:
+        return columns[name] if self._varies(name) else np.array(getattr(self.descent, name) or 0)
+
+    @cached_property
+    def _argument_axes(self) -> dict[str, str]:
+        return argument_axes(self.problem, self.axes, self.descent)
+
+    @cached_property
+    def _centred_phases(self) -> list[str]:
+        """Phases that nobody set start at zero in the middle of the data, where that means the same at any frequency."""
+        phases = [wave.phase for wave in self.centring.waves if wave.phase]
+        return [name for name in phases if name in self.problem.unset and name not in self.axes.values]
+
+    def _starts(self, columns: Columns, count: int) -> np.ndarray:
+        starts = self.centring.to_centred(points_at(self.problem, columns, count))
+        starts[:, [self.problem.index_of(name) for name in self._centred_phases]] = 0
+        return starts
+
+    @cached_property
+    def _probe_starts(self) -> np.ndarray:
+        return self._starts(self.axes.sample(_PROBE_STARTS), _PROBE_STARTS)
+
+    @cached_property
+    def _peak_rate(self) -> float:
+        schedule = self.descent.arguments.get("learning_rate")
+        if not callable(schedule):
+            return 1.0  # the optimiser picks its own steps
+        return max(float(schedule(int(step))) for step in [0, *np.geomspace(1, 100_000, 16)]) or 1.0
+
+    @cached_property
+    def _automatic_rate(self) -> float:
+        """Half the stability limit at the sharpest of the probe's starts, and of the minima that they lead to."""
+        if not self.descent.is_sgd:
+            return _ADAPTIVE_RATE * min(1, np.sqrt(self.scales.loss / max(self.sharpest, 1e-300)))
+        at_start = self.surface.settle(self._probe_starts, self.scales, most_steps=1).curvatures
+        rest = come_to_rest(self.surface, self.scales, self._probe_starts)
+        sharpest = max(np.abs(at_start).max(), rest.sharpness[rest.status == Status.MINIMUM].max(initial=0))
+        return float(self.scales.loss / max(sharpest, self.sharpest, self.scales.loss))
+
+    def _float32_suffices(self, scale: np.ndarray, loss_scale: float) -> bool:
+        if self.descent.precision != "auto":
+            return self.descent.precision == "float32"
+        if jax.config.read("jax_enable_x64") or not precision.data_survives(self.surface.data):
+            return False
+        starts = self._probe_starts[: max(2, 2**22 // len(scale))]
+        exact, rounded = (self.surface.gradients(starts, dtype) * scale / loss_scale for dtype in (float, np.float32))
+        rates = self.probe.arguments.get("learning_rate", np.full(_PROBE_STARTS, self._peak_rate))[: len(starts), None]
+        updates = rates * (exact if self.descent.is_sgd else np.sign(exact))
+        return precision.gradients_survive(exact, rounded) and precision.updates_survive(starts / scale, updates)
+
+
+def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
+    """Check that the problem, the axes and the optimiser go together. The plan measures nothing until it is used."""
+    descent = Descent() if descent is None else descent
+    if not isinstance(descent, Descent):
+        raise InputError("Describe the optimiser with ls.Descent, as in ls.Descent(optax.adam, learning_rate=0.01).")
+    varied = argument_axes(problem, axes, descent)
+    if len(problem.fixed) == problem.layout.size:
+        raise InputError("Every parameter is fixed, so there is nothing to descend on.")
+    batched = descent.batch_size is not None or "batch_size" in axes.values
+    if batched and problem.points is None:
+        raise InputError("Minibatches need data whose arrays all have one row for each point.")
+    rate_given = "learning_rate" in descent.arguments or "learning_rate" in varied.values()
+    automatic = "learning_rate" in descent.argument_names and not rate_given
+    _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
+    if automatic:
+        problem = with_starts_from_data(problem)
+    working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
+    return Plan(problem, axes, descent, automatic, centring, Surface.of(working, axes.size))
+
+
+def holding(plan: Plan, sharpness: float) -> Plan:
+    """The automatic plan, with a rate low enough for a minimum this sharp."""
+    return replace(plan, sharpest=sharpness)
+
+
+def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
+    """For each axis that varies an argument of the optimiser, that argument's name."""
+    found = {}
+    for axis, values in axes.values.items():
+        if axis in problem.layout.index or axis in WHOLE_NUMBER_AXES:
+            continue
+        name = axis.removeprefix(_PREFIX)
+        if name not in descent.argument_names and name not in descent.arguments and axis == name:
+            others = [*filter(descent.is_real_number, descent.argument_names), *WHOLE_NUMBER_AXES]
+            raise InputError(
+                f"The model has no parameter {axis!r}. Its parameters are {listing(problem.layout.names)}. "
+                f"An axis can also be {listing([other for other in others if 'dtype' not in other])}."
+            )
+        descent.check_argument(name, values)
+        if not descent.is_real_number(name) or name in found.values():
+            raise InputError(f"{name} cannot be an axis here: it is a schedule, a flag or a count, or is varied twice.")
+        found[axis] = name
+    return found
+
+
+def _check_optimizer(problem: Problem, descent: Descent, varied: list[str]) -> None:
+    """Trace one update, so that a factory's complaint comes as one line and before any work."""
+    if descent.is_sgd and not descent.recipe().static:
+        return
+    real = dict.fromkeys([*filter(descent.is_real_number, descent.arguments), *varied], 0.5)
+
+    def update(params: Any, arguments: dict[str, jax.Array]) -> Any:
+        optimizer = descent.recipe().build(arguments, jax.numpy.ones(()))
+        extra = {"value": jax.numpy.ones(()), "grad": params, "value_fn": lambda p: jax.tree.leaves(p)[0].sum()}
+        return optimizer.update(params, optimizer.init(params), params, **extra)
+
+    try:
+        jax.eval_shape(update, problem.params, real)
+    except Exception as error:
+        raise InputError(f"The optimiser {descent.name} does not work with these arguments ({brief(error)}).") from error
+
+
+def _describe(value: Any) -> Any:
+    if isinstance(value, bool | int | float | str):
+        return value
+    return getattr(value, "__qualname__", type(value).__name__).split(".")[0]

@@ -1,0 +1,67 @@
+"""What counts as large in a problem, so that no tolerance depends on the user's units."""
+
+import numpy as np
+
+from landscape.kernels.settle import Scales
+from landscape.problems.curves import LeastSquares
+from landscape.sweep.surface import Surface
+
+_DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
+_REFERENCE_POINTS = 5
+
+
+def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scales:
+    """Scales from a sample of the starts. With `rescale`, the flow is that of the parameters in their own units."""
+    losses = surface.losses(starts)
+    starts, losses = starts[np.isfinite(losses)], losses[np.isfinite(losses)]
+    loss_scale = _spread_of_data(surface) or _spread_of_losses(losses)
+    if len(starts):
+        # From the better half of the starts: the worse half may lie where the loss explodes.
+        chosen = np.argsort(losses)[np.linspace(0, len(losses) // 2, _REFERENCE_POINTS).astype(int)]
+        unit = np.array([_unit(surface, starts[chosen], losses[chosen], i, loss_scale) for i in surface.objective.free])
+    else:
+        unit = np.ones(len(surface.objective.free))
+    return Scales(np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit))
+
+
+def _spread_of_data(surface: Surface) -> float:
+    """The loss of the best constant, for a curve."""
+    if not isinstance(surface.objective.loss, LeastSquares):
+        return 0.0
+    _, y, *sigma = surface.data
+    weights = sigma[0] ** -2.0 if sigma else np.ones_like(y)
+    variance, square = (np.mean(weights * (y - level) ** 2) for level in (np.average(y, weights=weights), 0))
+    return float(max(variance, 1e-12 * square) if np.ptp(y) else square)
+
+
+def _spread_of_losses(losses: np.ndarray) -> float:
+    if not len(losses):
+        return 1.0
+    typical = np.quantile(losses, 0.25)
+    return float(max(typical - losses.min(), 1e-3 * abs(typical))) or float(np.ptp(losses)) or 1.0
+
+
+def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, loss_scale: float) -> float:
+    """How far a parameter must move for the loss to bend by its own scale.
+
+    This is found by trying distances, since on a plateau the derivatives say nothing of how far off its edge is.
+    """
+    shifts = np.zeros((2, len(_DISTANCES), starts.shape[1]))
+    shifts[:, :, index] = [_DISTANCES, -_DISTANCES]
+    with np.errstate(all="ignore"):
+        around = surface.losses(starts[:, None, None] + shifts)
+        bends = np.abs(around.mean(axis=1) - losses[:, None])
+        bends[bends <= 1e-12 * np.abs(around).max(axis=1)] = 0  # rounding
+    bends[~np.isfinite(around).all(axis=1)] = np.inf  # the edge of the model's domain
+    found = []
+    for bend, loss in zip(bends, losses, strict=True):
+        scale = max(loss_scale, 1e-6 * abs(loss))
+        goal = min(0.1 * scale, 0.3 * bend.max())
+        if goal < 1e-9 * scale or (far := int(np.argmax(bend >= goal))) == 0:
+            continue
+        near = far - 1
+        # Between two distances, take the bend to be quadratic.
+        reached = _DISTANCES[near] * np.sqrt(goal / bend[near]) if bend[near] else np.inf
+        found.append(np.sqrt(10) * min(reached, _DISTANCES[far]))
+    size = float(np.abs(starts[:, index]).max())
+    return max(float(np.median(found)), 1e-9 * size) if found else size or 1.0

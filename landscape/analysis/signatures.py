@@ -1,0 +1,80 @@
+"""A few numbers that are the same for all copies of a minimum, and differ between distinct minima.
+
+They are measured in cells: two signatures belong to one minimum if they are within about one cell.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import jax
+import numpy as np
+
+from landscape.analysis.certify import Rest
+from landscape.kernels.settle import Scales
+from landscape.problems.curves import LeastSquares
+from landscape.sweep.surface import Surface
+
+_DIRECTIONS = 6
+LENGTH = _DIRECTIONS + 2
+_CELL = 1e-6
+_COARSE_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
+
+
+@dataclass(frozen=True, eq=False)
+class Signer:
+    surface: Surface
+    scales: Scales
+    points: int | None
+
+    def sign(self, rest: Rest) -> np.ndarray:
+        """The kind of signature, the loss, and a projection of the predictions or else of the position."""
+        kind = np.zeros(len(rest.loss))
+        if isinstance(self.surface.objective.loss, LeastSquares):
+            marks = self.surface.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / _CELL
+        else:
+            coarse = rest.singular & ~rest.loose.any(axis=1)
+            marks = self._positions(rest) / np.where(coarse, _COARSE_CELL, _CELL)[:, None]
+            kind = np.where(coarse, 10.0, 20.0)
+            if self._scrambled and (fitted := self._set_by_data(rest.point)).any():
+                losses = np.column_stack([surface.losses(rest.point) for surface in self._scrambled])
+                fitted &= np.isfinite(losses).all(axis=1)
+                marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
+        return np.column_stack([kind, self._in_cells(rest.loss), marks])
+
+    def _in_cells(self, losses: np.ndarray) -> np.ndarray:
+        return np.arcsinh(losses / self.scales.loss) / _CELL
+
+    @cached_property
+    def _over_points(self) -> np.ndarray:
+        assert self.points is not None
+        return np.random.default_rng(0).normal(size=(self.points, _DIRECTIONS)) / np.sqrt(self.points)
+
+    def _positions(self, rest: Rest) -> np.ndarray:
+        free = self.surface.objective.free
+        position = np.arcsinh(rest.point)  # a fixed parameter has no unit, and tells runs apart only if on an axis
+        position[:, free] = np.where(rest.loose, 0, rest.point[:, free] / self.scales.unit)
+        return position @ np.random.default_rng(0).normal(size=(position.shape[1], _DIRECTIONS))
+
+    @cached_property
+    def _scrambled(self) -> list[Surface]:
+        """The problem on data whose columns are each resampled alone.
+
+        A bare loss does not show its predictions. But where two points predict alike, their losses agree on any
+        pairing of the same inputs and targets, so these losses serve as a random projection of the predictions.
+        """
+        if self.points is None or self.points <= 2 * len(self.surface.objective.free):
+            return []
+        rng = np.random.default_rng(0)
+
+        def resample(leaf: np.ndarray) -> np.ndarray:
+            # Only a lone table holds both inputs and targets. Elsewhere a row stays whole.
+            apart = len(jax.tree.leaves(self.surface.data)) == 1 and leaf.ndim == 2
+            rows = rng.integers(len(leaf), size=leaf.shape if apart else len(leaf))
+            return np.take_along_axis(leaf, rows, axis=0) if apart else leaf[rows]
+
+        return [replace(self.surface, data=jax.tree.map(resample, self.surface.data)) for _ in range(_DIRECTIONS)]
+
+    def _set_by_data(self, points: np.ndarray) -> np.ndarray:
+        """Whether other data would move every parameter. If not, equal losses say nothing about predictions."""
+        slopes = self._scrambled[0].settle(points, self.scales, most_steps=1).gradient
+        return (np.abs(slopes) * self.scales.unit / self.scales.metric > 1e-9 * self.scales.loss).all(axis=1)

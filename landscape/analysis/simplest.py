@@ -1,0 +1,114 @@
+"""The simplest way to write a formula's minimum, even where no run happened to land on it.
+
+Rewritings are proposed blindly, and one is kept only if it is simpler and predicts the same values.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+
+import numpy as np
+
+from landscape.problems.centring import CENTRED_X, Centring
+from landscape.problems.curves import tree_of
+from landscape.problems.expression import Node, name, on_host
+from landscape.problems.problem import Problem
+from landscape.problems.waves import Wave, find_waves
+
+Values = dict[str, np.ndarray]
+
+_POINTS_CHECKED = 256
+
+
+def simplest_form(problem: Problem, centring: Centring, points: np.ndarray, loss_scale: float) -> np.ndarray:
+    """Centred points as the user's own parameters: positive where possible, lowest alias, phases in (−π, π]."""
+    tree = tree_of(problem.loss)
+    if tree is None or not len(points):
+        return centring.to_raw(points)
+    names, waves = problem.layout.names, find_waves(tree, problem.fixed)
+    with np.errstate(all="ignore"):
+        values = _Rewriter(problem, tree, waves, centring, loss_scale).simplify(dict(zip(names, points.T, strict=True)))
+        values = dict(zip(names, centring.to_raw(np.column_stack([values[n] for n in names])).T, strict=True))
+        for wave in waves:
+            if wave.phase:
+                values[wave.phase] = _wrapped_phase(wave, values)
+    return np.column_stack([values[n] for n in names])
+
+
+def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
+    assert wave.phase is not None
+    phase, turn = values[wave.phase], np.abs(wave.phase_for(2 * np.pi, values) - wave.phase_for(0.0, values))
+    # The margin sends a phase of −π, give or take rounding, to π.
+    wrapped = np.minimum(phase - turn * np.ceil(phase / turn - 0.5 - 1e-9), turn / 2)
+    return np.where(np.isfinite(wrapped), wrapped, phase)
+
+
+class _Rewriter:
+    def __init__(self, problem: Problem, tree: Node, waves: list[Wave], centring: Centring, loss_scale: float) -> None:
+        x, _, *sigma = problem.data
+        checked = np.random.default_rng(0).permutation(len(x))[:_POINTS_CHECKED]
+        for wave in centring.waves:
+            tree = tree.replace(wave.call, wave.call.replace(name("x"), name(CENTRED_X)))
+        self.tree, self.waves = tree, waves
+        self.columns = {"x": x[checked, None], CENTRED_X: x[checked, None] - centring.centre}
+        self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else 1)
+        self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
+        self.spacing = _spacing(x)
+        phases = {wave.phase for wave in waves}
+        self.signed = [n for n in problem.layout.names if n not in problem.fixed and n not in phases]
+
+    def simplify(self, values: Values) -> Values:
+        target = self._predict(values)
+        values = {key: column.copy() for key, column in values.items()}
+        negatives, frequency = self._cost(values)
+        for _ in range(3):  # a rewriting of one term can open the way for another
+            for trial in self._rewritings(values):
+                fewer, lower = self._cost(trial)
+                rows = np.flatnonzero((fewer < negatives) | ((fewer == negatives) & (lower < frequency * (1 - 1e-9))))
+                if not len(rows):
+                    continue
+                error = np.abs(self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows])
+                rows = rows[(error <= self.tolerance).all(axis=0)]
+                negatives[rows], frequency[rows] = fewer[rows], lower[rows]
+                for key, column in trial.items():
+                    values[key][rows] = column[rows]
+        return values
+
+    def _predict(self, values: Values) -> np.ndarray:
+        shape = (len(self.columns["x"]), len(next(iter(values.values()))))
+        return np.broadcast_to(on_host(self.tree, values | self.columns), shape)
+
+    def _cost(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+        """The negative parameters, of which a frequency counts for most, and the sum of the frequencies."""
+        zero = np.zeros(len(next(iter(values.values()))))
+        frequencies = {wave.frequency for wave in self.waves}
+        negatives = sum(((values[key] < 0) * (3 if key in frequencies else 1) for key in self.signed), zero)
+        return negatives, sum((np.abs(wave.omega(values)) for wave in self.waves), zero)
+
+    def _rewritings(self, values: Values) -> Iterator[Values]:
+        flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]
+        for moved in self._wave_moves(values):
+            for flipped in flips:
+                yield {key: -column if key in flipped else column for key, column in moved.items()}
+
+    def _wave_moves(self, values: Values) -> Iterator[Values]:
+        """Each wave at a lower alias, mirrored, or half a turn on. None changes it by more than its sign."""
+        yield {key: column.copy() for key, column in values.items()}
+        for wave, rounding, mirror, half_turns in product(self.waves, (None, np.round, np.floor), (1, -1), (0, 1)):
+            moved = {key: column.copy() for key, column in values.items()}
+            omega, angle = wave.omega(moved), wave.angle(moved)
+            if rounding is not None:
+                shift = 2 * np.pi / self.spacing * rounding(omega * self.spacing / (2 * np.pi))
+                omega, angle = omega - shift, angle + shift * self.first_x[wave]
+            if wave.frequency:
+                moved[wave.frequency] = wave.frequency_for(mirror * omega, moved)
+            if wave.phase:
+                moved[wave.phase] = wave.phase_for(mirror * angle + np.pi * half_turns, moved)
+            yield moved
+
+
+def _spacing(x: np.ndarray) -> float:
+    """The step of the even grid on which x lies, gaps allowed. If there is none, aliases just fail their check."""
+    distinct = np.unique(x)
+    if len(distinct) < 2:
+        return np.nan
+    return float(np.ptp(distinct) / np.round(np.diff(distinct) / np.diff(distinct).min()).sum())

@@ -1,0 +1,46 @@
+"""From the axes of a sweep to the parameters at each of its points."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from landscape.axes import Axes, Columns, as_axes
+from landscape.errors import InputError
+from landscape.problems.curves import LeastSquares
+from landscape.problems.defaults import default_axes
+from landscape.problems.problem import Problem
+
+GivenAxes = Mapping[str, Any] | pd.DataFrame | None
+
+_MOST_STARTS_RECORDED = 1000
+
+
+def checked_axes(problem: Problem, given: GivenAxes) -> Axes:
+    if not isinstance(problem, Problem):
+        raise InputError(f"Expected a Problem, as from ls.curve or ls.Problem, not {type(problem).__name__}.")
+    if not isinstance(problem.loss, LeastSquares):  # a curve was checked when it was made
+        problem.check_loss()
+    return as_axes(default_axes(problem) if given is None else given)
+
+
+def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:
+    """The problem's own parameters, with those that are on an axis replaced."""
+    points = np.tile(problem.vector, (count, 1))
+    for name, values in columns.items():
+        if name in problem.layout.index:
+            points[:, problem.layout.index[name]] = values
+    return points
+
+
+def problem_settings(problem: Problem) -> dict[str, Any]:
+    settings = {
+        "name": problem.name,
+        "start": problem.start if problem.layout.size <= _MOST_STARTS_RECORDED else {},
+        "fixed": sorted(problem.fixed),
+    }
+    if isinstance(problem.loss, LeastSquares):
+        x, y = problem.labels
+        settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}  # type: ignore[dict-item]
+    return settings

@@ -1,0 +1,137 @@
+"""Labelling a block of runs: descend, settle, certify, and then ask whether the optimiser deserves the credit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from landscape.analysis import signatures
+from landscape.analysis.certify import Rest, come_to_rest
+from landscape.analysis.identify import Sightings, complexity, one_per_cell
+from landscape.analysis.plan import Plan
+from landscape.analysis.signatures import Signer
+from landscape.kernels.optimisers import stability_limit
+from landscape.results.status import Status
+from landscape.sweep.descending import Runs
+from landscape.sweep.tiles import rows_of
+
+TAIL_SAMPLES = 12
+_HUGE = 1e6
+_STILL = 0.01  # of the parameters' units
+
+
+class Verdicts(NamedTuple):
+    final_params: np.ndarray
+    final_loss: np.ndarray
+    steps: np.ndarray
+    status: np.ndarray
+    sighting: np.ndarray
+    """Each run's row in `sightings`, or −1."""
+    sightings: Sightings
+    sharpest_not_held: float
+
+
+def tail_steps(steps: int) -> np.ndarray:
+    """Steps over a run's last fifth, ending with its last two. Odd and even ones alternate, to see period-2 cycles."""
+    count = TAIL_SAMPLES - 2
+    back = 2 * np.linspace(steps / 10, 1, count).round().astype(int) + np.arange(count, 0, -1) % 2
+    return np.sort(np.maximum(steps - np.append(back, [1, 0]), 0))
+
+
+def judge(plan: Plan, signer: Signer, runs: Runs) -> Verdicts:
+    tails, sound_steps = plan.descender.descend(runs, tail_steps)
+    final = tails[:, -1]
+    final_loss = plan.surface.losses(final)
+    count, size = final.shape
+    status, sighting = np.full(count, Status.DIVERGED, np.int8), np.full(count, -1, np.int32)
+    sightings = Sightings(np.zeros((0, signatures.LENGTH)), np.zeros((0, size)), *np.zeros((3, 0)))
+    sharpest = 0.0
+
+    if len(alive := np.flatnonzero(~_blew_up(plan, runs, final, final_loss) & (sound_steps == runs.steps))):
+        status[alive], rest, signature = _label(plan, signer, rows_of(runs, alive), tails[alive])
+        held = status[alive] == Status.MINIMUM
+        points = rest.point[held]
+        simplicity = complexity(points[:, plan.surface.objective.free], plan.scales.unit)
+        seen = Sightings(np.floor(signature[held]), points, rest.loss[held], rest.loose[held].any(axis=1), simplicity)
+        sightings, sighting[alive[held]] = one_per_cell(seen)
+        sharpest = rest.sharpness[status[alive] == Status.OSCILLATING].max(initial=0)
+    return Verdicts(plan.centring.to_raw(final), final_loss, sound_steps, status, sighting, sightings, sharpest)
+
+
+def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
+    """Huge counts as well as infinite."""
+    free, scales = plan.surface.objective.free, plan.scales
+    size = np.maximum(np.abs(runs.start[:, free]), scales.unit)
+    modest_loss = final_loss / _HUGE <= np.abs(plan.surface.losses(runs.start)) + scales.loss
+    return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
+
+
+def _label(plan: Plan, signer: Signer, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, Rest, np.ndarray]:
+    def settled(points: np.ndarray) -> tuple[Rest, np.ndarray]:
+        rest = come_to_rest(plan.surface, plan.scales, points)
+        signature = np.zeros((len(points), signatures.LENGTH))
+        if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
+            signature[minima] = signer.sign(rows_of(rest, minima))
+        return rest, signature
+
+    origin, wandering, owner, witnesses = _read_tails(plan, runs, tails)
+    rest, signature = settled(origin)
+    status = rest.status.copy()
+    in_minimum = status == Status.MINIMUM
+    if not plan.descent.is_sgd:
+        status[in_minimum & ~_in_bowl(plan, origin, rest)] = Status.UNRESOLVED
+    status[in_minimum & ~_holds(plan, runs, tails, origin, wandering, rest)] = Status.OSCILLATING
+    if len(owner):
+        other, other_signature = settled(witnesses)
+        differs = (other.status != rest.status[owner]) | (np.abs(other_signature - signature[owner]) > 2).any(axis=1)
+        status[owner[differs]] = Status.UNRESOLVED
+    return status, rest, signature
+
+
+def _read_tails(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Where to settle from, which runs wander, and further points that must lead to the same end, with their runs.
+
+    A run that drifts is settled from its end, and one that wanders from its mean. Either may still be
+    changing wells, so a wanderer is also tried from its extremes, and a fast drifter from where it would coast to.
+    """
+    scaled = tails[:, :, plan.surface.objective.free] / plan.scales.unit
+    moves = np.linalg.norm(np.diff(scaled, axis=1), axis=2)
+    straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= 0.9 * moves.sum(axis=1)
+    straying = np.linalg.norm(scaled - scaled.mean(axis=1, keepdims=True), axis=2)
+    wandering = ~straight & (straying.max(axis=1) > _STILL)
+    origin = np.where(wandering[:, None], tails.mean(axis=1), tails[:, -1])
+    fixed = list(plan.surface.objective.fixed)
+    origin[:, fixed] = tails[:, -1, fixed]
+
+    momentum = runs.arguments["momentum"] if plan.descent.is_sgd else np.full(len(tails), 0.9)
+    coast = 1 / np.maximum(1 - momentum, 1e-3)
+    fast, lost = np.flatnonzero(straight & (coast * moves[:, -1] > _STILL)), np.flatnonzero(wandering)
+    ahead = tails[fast, -1] + coast[fast, None] * (tails[fast, -1] - tails[fast, -2])
+    farthest = straying[lost, :-1].argmax(axis=1)
+    witnesses = [ahead, tails[lost, -1], tails[lost, farthest]]
+    return origin, wandering, np.concatenate([fast, lost, lost]), np.concatenate(witnesses)
+
+
+def _holds(
+    plan: Plan, runs: Runs, tails: np.ndarray, origin: np.ndarray, wandering: np.ndarray, rest: Rest
+) -> np.ndarray:
+    """Whether the optimiser can stay at the minimum that its run is circling."""
+    holds = np.ones(len(tails), bool)
+    if plan.descent.is_sgd:
+        momentum, nesterov = runs.arguments["momentum"], bool(plan.descent.arguments.get("nesterov"))
+        sharpness = np.maximum(rest.sharpness / plan.descender.loss_scale, 1e-300)
+        holds = (plan.last_rates(runs) < stability_limit(sharpness, momentum, nesterov)) & (momentum < 1)
+        wandering = wandering & (runs.batch_size > 0)
+    # Adam and minibatches never come wholly to rest, so they are judged by how far up the walls they climb.
+    climb = plan.surface.losses(tails[wandering]).mean(axis=1) - plan.surface.losses(origin[wandering])
+    holds[wandering] &= climb < np.where(runs.batch_size[wandering] > 0, 0.5, 0.02) * plan.scales.loss
+    return holds
+
+
+def _in_bowl(plan: Plan, origin: np.ndarray, rest: Rest) -> np.ndarray:
+    """Whether a run has arrived. An adaptive optimiser does not follow the flow, so the flow cannot travel for it."""
+    offset = (origin - rest.point)[:, plan.surface.objective.free]
+    step = offset / plan.scales.metric
+    parabola = np.einsum("ri,rij,rj->r", step, rest.hessian, step) / 2
+    height = plan.surface.losses(origin) - rest.loss
+    close = np.linalg.norm(offset / plan.scales.unit, axis=1) < 0.1
+    return close | ((height > parabola / 1.5) & (height < 1.5 * parabola))

@@ -1,0 +1,1 @@
+"""The command line. Its modules import JAX only once a command runs."""

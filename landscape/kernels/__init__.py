@@ -1,0 +1,1 @@
+"""Pure functions of one point: evaluate, descend, settle."""

@@ -1,0 +1,53 @@
+"""Which rows each step sees. That depends on the seed and the epoch alone, so any run can be replayed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Batching:
+    """Minibatches of `size` from `points` rows, reshuffled each epoch. The last batch of an epoch may be short."""
+
+    points: int
+    size: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.points / self.size)
+
+    @property
+    def last_size(self) -> int:
+        return self.points - (self.steps_per_epoch - 1) * self.size
+
+    @property
+    def epochs_per_page(self) -> int:
+        """Shuffles are drawn a page at a time, because one call for each short epoch would cost more than the steps."""
+        return max(1, 8192 // self.points)
+
+    @property
+    def steps_per_page(self) -> int:
+        return self.epochs_per_page * self.steps_per_epoch
+
+    def page(self, seed: int, number: int) -> np.ndarray:
+        """The rows for each step of one page, with zeros after the end of a short batch."""
+        rows = np.zeros((self.epochs_per_page, self.steps_per_epoch * self.size), np.int32)
+        in_order = np.broadcast_to(np.arange(self.points), (self.epochs_per_page, self.points))
+        rows[:, : self.points] = np.random.default_rng([seed, number]).permuted(in_order, axis=1)
+        return rows.reshape(self.steps_per_page, self.size)
+
+
+def batches(points: int, batch_size: int, steps: int, seed: int = 0) -> list[np.ndarray]:
+    """The rows that each step of a run sees, for replaying it elsewhere.
+
+    >>> [len(rows) for rows in batches(points=10, batch_size=4, steps=4)]
+    [4, 4, 2, 4]
+    """
+    if batch_size >= points:
+        return [np.arange(points)] * steps
+    batching = Batching(points, batch_size)
+    pages = range(math.ceil(steps / batching.steps_per_page))
+    padded = [rows for number in pages for rows in batching.page(seed, number)][:steps]
+    ends_epoch = np.arange(1, steps + 1) % batching.steps_per_epoch == 0
+    return [rows[: batching.last_size] if short else rows for rows, short in zip(padded, ends_epoch, strict=True)]

@@ -1,0 +1,100 @@
+"""One run of an optimiser, advanced a segment at a time."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from landscape.kernels.batches import Batching
+from landscape.kernels.objective import Objective
+from landscape.kernels.optimisers import Recipe
+
+
+@dataclass(frozen=True)
+class Method:
+    objective: Objective
+    recipe: Recipe
+    batching: Batching | None
+
+
+class Setting(NamedTuple):
+    """What all runs share. The optimiser sees `loss / loss_scale` as a function of `params / scale`."""
+
+    data: Any
+    scale: Any
+    loss_scale: jax.Array
+    steps: jax.Array
+
+
+class Run(NamedTuple):
+    position: Any
+    state: Any
+    arguments: dict[str, jax.Array]
+    sound_steps: jax.Array
+    """How many steps had a finite gradient."""
+
+
+def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting: Setting) -> Run:
+    vector, arguments = start
+    position = method.objective.layout.unflatten(vector)
+    state = method.recipe.build(arguments, setting.steps).init(position)
+    state = jax.tree.map(jnp.asarray, state)
+    return Run(position, _typed_like(state, state), arguments, jnp.zeros((), jnp.int32))
+
+
+def advance(
+    method: Method, run: Run, page: jax.Array | None, shared: tuple[Setting, jax.Array]
+) -> tuple[Run, jax.Array]:
+    """Take the steps `span[0]` to `span[1]` of a page of batches. Also return the position, flat."""
+    setting, span = shared
+    objective, batching = method.objective, method.batching
+    optimizer = method.recipe.build(run.arguments, setting.steps)
+
+    def step_on(batch: Any, position: Any, state: Any, sound_steps: jax.Array) -> tuple[Any, Any, jax.Array]:
+        def params_at(position: Any) -> Any:
+            return jax.tree.map(jnp.multiply, position, setting.scale)
+
+        def loss_at(position: Any) -> jax.Array:
+            params = params_at(position)
+            trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
+            loss = objective.loss(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
+            return loss / setting.loss_scale
+
+        raw = objective.gradient(params_at(position), batch)
+        gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
+        # Only line searches and Polyak steps read the loss. For the others, XLA removes it.
+        updates, new_state = optimizer.update(
+            gradient, state, position, value=loss_at(position), grad=gradient, value_fn=loss_at
+        )
+        sound = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
+        moved = optax.apply_updates(position, objective.without_fixed(updates))
+        return moved, _typed_like(new_state, state), sound_steps + sound
+
+    def step(index: jax.Array, carry: tuple[Any, Any, jax.Array]) -> tuple[Any, Any, jax.Array]:
+        if batching is None or page is None:
+            return step_on(setting.data, *carry)
+
+        def with_rows(count: int) -> tuple[Any, Any, jax.Array]:
+            rows = page[index, :count]
+            batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), setting.data)
+            return step_on(batch, *carry)
+
+        if batching.last_size == batching.size:
+            return with_rows(batching.size)
+        ends_epoch = (index + 1) % batching.steps_per_epoch == 0
+        return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
+
+    position, state, sound_steps = lax.fori_loop(span[0], span[1], step, (run.position, run.state, run.sound_steps))
+    return Run(position, state, run.arguments, sound_steps), objective.layout.flatten(position)
+
+
+def _typed_like(tree: Any, model: Any) -> Any:
+    """A loop needs its state to keep its types, and a weakly typed one would be compiled twice."""
+
+    def convert(leaf: jax.Array, like: jax.Array) -> jax.Array:
+        return leaf if jnp.issubdtype(like.dtype, jax.dtypes.prng_key) else lax.convert_element_type(leaf, like.dtype)
+
+    return jax.tree.map(convert, tree, model)

@@ -1,0 +1,130 @@
+"""A problem's loss and its derivatives at one point: the part of a problem that is compiled."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import combinations_with_replacement
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from landscape.numerics.sums import mean_over_points
+from landscape.problems.curves import LeastSquares, tree_of
+from landscape.problems.expression import Formula
+from landscape.problems.layout import Layout
+from landscape.problems.problem import Problem
+
+# The tuned path writes out every derivative, so its compile time grows with the square of this.
+_MOST_TUNED_PARAMETERS = 12
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Holds no numbers, so that problems which differ only in their data or their start are compiled once."""
+
+    loss: Callable[[Any, Any], jax.Array]
+    layout: Layout
+    fixed: tuple[int, ...]
+    tuned: bool
+    """Whether to use polynomial sines and a loop over the points. Only formulas on a CPU do."""
+
+    @staticmethod
+    def of(problem: Problem) -> "Objective":
+        tuned = (
+            tree_of(problem.loss) is not None
+            and problem.layout.size <= _MOST_TUNED_PARAMETERS
+            and jax.default_backend() == "cpu"
+        )
+        loss = problem.loss if isinstance(problem.loss, Hashable) else partial(problem.loss)
+        return Objective(loss, problem.layout, tuple(sorted(map(problem.index_of, problem.fixed))), tuned)
+
+    @property
+    def plain(self) -> "Objective":
+        return replace(self, tuned=False)
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        """The indices of the parameters that are trained."""
+        return np.delete(np.arange(self.layout.size), self.fixed)
+
+    def without_fixed(self, tree: Any) -> Any:
+        """A gradient or an update, with zeros for the fixed parameters."""
+        if not self.fixed:
+            return tree
+        trained = self.layout.unflatten(np.isin(np.arange(self.layout.size), self.free))
+        return jax.tree.map(lambda mask, leaf: jnp.where(mask, leaf, 0), trained, tree)
+
+    def value(self, params: Any, batch: Any) -> jax.Array:
+        if not self.tuned:
+            return self.loss(params, batch)
+        return mean_over_points(lambda row: [self._one_point(params, row)], batch, group=4)[0]
+
+    def gradient(self, params: Any, batch: Any) -> Any:
+        if not self.tuned:
+            return self.without_fixed(jax.grad(self.loss)(params, batch))
+        names = self._free_names
+
+        def terms(row: Any) -> list[jax.Array]:
+            gradient = jax.grad(self._one_point)(params, row)
+            return [gradient[name] for name in names]
+
+        means = dict(zip(names, mean_over_points(terms, batch, group=5), strict=True))
+        return {name: means.get(name, jnp.zeros_like(value)) for name, value in params.items()}
+
+    def derivatives(self, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """The loss at a flat vector, with its gradient and Hessian over the free parameters."""
+        if self.tuned:
+            return self._tuned_derivatives(self.layout.unflatten(vector), batch)
+
+        def gradient(free: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+            loss, slope = jax.value_and_grad(lambda f: evaluate(self, vector.at[self.free].set(f), batch))(free)
+            return slope, (loss, slope)
+
+        hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
+        return loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2
+
+    def _tuned_derivatives(self, params: dict[str, jax.Array], batch: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+        names = self._free_names
+        pairs = list(combinations_with_replacement(range(len(names)), 2))
+
+        def terms(row: Any) -> list[jax.Array]:
+            # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
+            def gradient_at(name: str, value: jax.Array) -> dict[str, jax.Array]:
+                return jax.grad(self._one_point)({**params, name: value}, row)
+
+            loss, gradient = jax.value_and_grad(self._one_point)(params, row)
+            rows = [jax.jvp(partial(gradient_at, n), [params[n]], [jnp.ones_like(params[n])])[1] for n in names]
+            return [loss, *(gradient[name] for name in names), *(rows[i][names[j]] for i, j in pairs)]
+
+        loss, *means = mean_over_points(terms, batch, group=2)
+        upper = dict(zip(pairs, means[len(names) :], strict=True))
+        hessian = [[upper[min(i, j), max(i, j)] for j in range(len(names))] for i in range(len(names))]
+        return loss, jnp.array(means[: len(names)]), jnp.array(hessian)
+
+    @property
+    def _free_names(self) -> list[str]:
+        return [self.layout.names[index] for index in self.free]
+
+    def _one_point(self, params: Any, row: Any) -> jax.Array:
+        tree = tree_of(self.loss)
+        assert tree is not None
+        return LeastSquares(Formula(tree, fast_trig=True)).residuals(params, row) ** 2
+
+
+def evaluate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
+    """The loss at a flat vector of parameters."""
+    return objective.value(objective.layout.unflatten(vector), data)
+
+
+def differentiate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
+    """The gradient at a flat vector of parameters."""
+    return objective.layout.flatten(objective.gradient(objective.layout.unflatten(vector), data))
+
+
+def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
+    """A curve's residuals, projected onto a few directions."""
+    data, directions = shared
+    assert isinstance(objective.loss, LeastSquares)
+    return objective.loss.residuals(objective.layout.unflatten(vector), data) @ directions

@@ -1,0 +1,211 @@
+"""What the user asks of an optimiser, and the recipe from which a kernel builds it."""
+
+import inspect
+import math
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from landscape.errors import InputError, listing
+
+Factory = Callable[..., optax.GradientTransformation]
+
+MOST_STEPS = 2**31 - 1
+PRECISIONS = ("auto", "float32", "float64")
+
+# Each multiplies the learning rate, as a function of the share of the run that has passed.
+SCHEDULES: dict[str, optax.Schedule] = {
+    "cosine": optax.cosine_decay_schedule(1.0, decay_steps=1),
+    "linear": optax.linear_schedule(1.0, 0.0, transition_steps=1),
+    "exponential": optax.exponential_decay(1.0, transition_steps=1, decay_rate=0.01),
+}
+
+
+@dataclass(frozen=True, init=False)
+class Descent:
+    """An optax optimiser, and how to run it.
+
+    With a `learning_rate` (a number or an optax schedule), the optimiser runs on the raw parameters.
+    With none, the problem is centred and scaled and the rate comes from its curvature. `steps` defaults
+    to a number that suits the rate. `batch_size` defaults to all the points; smaller batches are
+    reshuffled each epoch from `seed`. `schedule` names a decay over the run: cosine, linear or
+    exponential. Other keywords go to the optimiser's factory.
+
+    >>> Descent(optax.sgd, learning_rate=0.01, momentum=0.9).arguments
+    {'learning_rate': 0.01, 'momentum': 0.9}
+    >>> Descent("nesterov", 0.01, momentum=0.9).name
+    'nesterov'
+    """
+
+    optimizer: Factory
+    arguments: Mapping[str, Any]
+    steps: int | None
+    batch_size: int | None
+    seed: int
+    schedule: str | None
+    precision: str
+
+    def __init__(
+        self,
+        optimizer: Factory | str = optax.sgd,
+        learning_rate: float | optax.Schedule | None = None,
+        *,
+        steps: int | None = None,
+        batch_size: int | None = None,
+        seed: int = 0,
+        schedule: str | None = None,
+        precision: str = "auto",
+        **arguments: Any,
+    ) -> None:
+        factory, bound = _unwrap(optimizer)
+        given = bound | {k: v for k, v in {"learning_rate": learning_rate, **arguments}.items() if v is not None}
+        if factory is optax.sgd:
+            given.setdefault("momentum", 0.0)
+        if schedule is not None and schedule not in SCHEDULES:
+            raise InputError(f"There is no schedule {schedule!r}. The schedules are {listing(list(SCHEDULES))}.")
+        if schedule is not None and (callable(learning_rate) or "learning_rate" not in _signature(factory)):
+            raise InputError(f"The {schedule} schedule needs a learning rate that is a number.")
+        if precision not in PRECISIONS:
+            raise InputError(f"There is no precision {precision!r}. Choose from {listing(PRECISIONS)}.")
+        fields = {
+            "optimizer": factory,
+            "arguments": {name: _plain_number(value) for name, value in given.items()},
+            "steps": None if steps is None else _whole("steps", steps, 0, MOST_STEPS),
+            "batch_size": None if batch_size is None else _whole("batch_size", batch_size, 1, 2**53),
+            "seed": _whole("seed", seed, 0, 2**53),
+            "schedule": schedule,
+            "precision": precision,
+        }
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+        for name, value in self.arguments.items():
+            self.check_argument(name, value)
+
+    @property
+    def name(self) -> str:
+        if self.optimizer is optax.sgd and self.arguments.get("nesterov"):
+            return "nesterov"
+        return getattr(self.optimizer, "__name__", "optimizer").strip("<>")
+
+    @property
+    def is_sgd(self) -> bool:
+        """Plain, heavy-ball or Nesterov descent: these follow the gradient flow, and their stability is known."""
+        return self.optimizer is optax.sgd
+
+    @property
+    def argument_names(self) -> list[str]:
+        return list(_signature(self.optimizer))
+
+    def takes(self, name: str) -> bool:
+        signature = _signature(self.optimizer)
+        return name in signature or any(item.kind is item.VAR_KEYWORD for item in signature.values())
+
+    def check_argument(self, name: str, value: Any) -> None:
+        if not self.takes(name):
+            raise InputError(f"{self.name} has no argument {name!r}. It has {listing(self.argument_names)}.")
+        if name == "learning_rate" and not (callable(value) or isinstance(value, Real | np.ndarray)):
+            raise InputError(f"learning_rate must be a number or an optax schedule, not {value!r}.")
+        if not isinstance(value, Real | np.ndarray):
+            return
+        if not np.isfinite(value).all():
+            raise InputError(f"{name} must be finite.")
+        if name == "learning_rate" and np.min(value) <= 0:
+            raise InputError(f"learning_rate must be above 0, not {np.min(value):g}.")
+        if name == "momentum" and (np.min(value) < 0 or np.max(value) > 1):
+            raise InputError("momentum must lie between 0 and 1.")
+
+    def is_real_number(self, name: str) -> bool:
+        """Whether an argument can change without recompiling. Flags and counts shape the optimiser, and cannot."""
+        default = getattr(_signature(self.optimizer).get(name), "default", None)
+        if isinstance(default, Integral) or name in ("key", "seed"):
+            return isinstance(self.arguments.get(name), float)
+        value = self.arguments.get(name, 0.0)
+        return isinstance(value, Real) and not isinstance(value, bool)
+
+    def recipe(self) -> "Recipe":
+        static = {name: value for name, value in self.arguments.items() if not self.is_real_number(name)}
+        try:
+            hash(tuple(static.values()))
+        except TypeError:
+            return Recipe(partial(self.optimizer, **static), (), self.schedule)
+        return Recipe(self.optimizer, tuple(sorted(static.items())), self.schedule)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The part of an optimiser that is compiled. Its real-valued arguments arrive with each run."""
+
+    factory: Factory
+    static: tuple[tuple[str, Hashable], ...]
+    schedule: str | None
+
+    def build(self, arguments: Mapping[str, jax.Array], steps: jax.Array) -> optax.GradientTransformationExtraArgs:
+        given: dict[str, Any] = {**dict(self.static), **arguments}
+        if self.schedule is not None:
+            decay = SCHEDULES[self.schedule]
+            given["learning_rate"] = lambda count: arguments["learning_rate"] * decay(count / steps)
+        return optax.with_extra_args_support(self.factory(**given))
+
+
+def default_steps(learning_rate: np.ndarray, momentum: np.ndarray, fewest: int = 1000) -> np.ndarray:
+    """Enough for ten units of gradient flow and for the momentum to die away, up to 100,000.
+
+    Counts are rounded up to 1, 2 or 5 times a power of ten, so that runs at nearby rates can share tiles.
+
+    >>> default_steps(np.array([0.1, 0.01, 0.003, 1e-6]), np.zeros(4)).tolist()
+    [1000, 1000, 5000, 100000]
+    """
+    wanted = np.maximum(10 / learning_rate, 40 / np.maximum(1 - momentum, 1e-3))
+    counts = np.outer(10 ** np.arange(2, 6), [1, 2, 5]).ravel()
+    return counts[np.searchsorted(counts, np.clip(wanted * (1 - 1e-9), fewest, 100_000))]
+
+
+def stability_limit(sharpness: Any, momentum: Any = 0.0, nesterov: bool = False) -> Any:
+    """The largest rate at which descent stays in a minimum: 2(1 + ρ)/λ, and 1 + 2ρ times less for Nesterov.
+
+    >>> stability_limit(4.0, momentum=0.5)
+    0.75
+    """
+    return 2 * (1 + momentum) / (sharpness * (1 + 2 * momentum * nesterov))
+
+
+def _signature(factory: Factory) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(factory).parameters
+
+
+def _factories() -> dict[str, Factory]:
+    found = {name: item for name, item in vars(optax).items() if inspect.isfunction(item)}
+    return {name: item for name, item in found.items() if item.__module__ == optax.sgd.__module__}
+
+
+def _unwrap(optimizer: Factory | str) -> tuple[Factory, dict[str, Any]]:
+    """The factory itself, and the arguments that came bound to it."""
+    if isinstance(optimizer, str):
+        if optimizer == "nesterov":
+            return optax.sgd, {"nesterov": True}
+        if optimizer not in _factories():
+            known = listing(sorted([*_factories(), "nesterov"]), most=99)
+            raise InputError(f"There is no optimiser {optimizer!r}. The optimisers are {known}.")
+        return _factories()[optimizer], {}
+    if isinstance(optimizer, partial) and not optimizer.args:
+        return optimizer.func, dict(optimizer.keywords)
+    if not callable(optimizer):
+        raise InputError("Give the optimiser's factory and its arguments apart, as in Descent(optax.adam, 0.01).")
+    return optimizer, {}
+
+
+def _plain_number(value: Any) -> Any:
+    is_scalar = isinstance(value, np.generic | np.ndarray | jax.Array) and not value.ndim
+    return value.item() if is_scalar and not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) else value
+
+
+def _whole(name: str, value: Any, least: int, most: int) -> int:
+    if not isinstance(value, Real) or not math.isfinite(value) or value % 1 or not least <= float(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(float(value))

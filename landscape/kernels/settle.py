@@ -1,0 +1,192 @@
+"""Following the gradient flow to its end with growing implicit steps.
+
+A step is `−V (Vᵀg / (|λ| + 1/dt))`, from the Hessian's eigenpairs: a short step down the flow while `dt`
+is small, and Newton's step once it is large. It is taken only if the gradient at its end is the one that
+the Hessian foretold, which a jump into another well would not give. That test has no units.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from landscape.kernels.objective import Objective
+
+MOST_STEPS = 600
+
+# Changes of loss, as shares of the loss's scale.
+NO_CURVATURE = 1e-10
+NO_SLOPE = 1e-12
+CONVERGED = 1e-26
+ROUNDING = 1e-13
+LEVEL = 1e-6
+
+# A runaway's parameters have doubled this often, each time gaining less, and last under this share of the loss.
+RUNAWAY_DOUBLINGS = 4
+RUNAWAY_GAIN = 1e-4
+UNBOUNDED = 1e12
+
+
+class Scales(NamedTuple):
+    """What counts as large in a problem."""
+
+    loss: Any
+    unit: Any
+    """For each free parameter, the change that moves the loss by about its scale."""
+    metric: Any
+    """The flow is that of `params / metric`."""
+
+
+class Growth(NamedTuple):
+    """The record of the parameters' doublings, which tells a runaway from a distant minimum."""
+
+    first_size: Any
+    factor: Any
+    loss: Any
+    gain: Any
+    streak: Any
+
+
+class Lull(NamedTuple):
+    """Where the loss last levelled off, and its value on the first plateau that the flow met."""
+
+    point: Any
+    holds: Any
+    plateau_loss: Any
+
+
+class Flow(NamedTuple):
+    """Derivatives are over the free parameters, with respect to `params / metric`."""
+
+    point: Any
+    loss: Any
+    gradient: Any
+    hessian: Any
+    curvatures: Any
+    directions: Any
+    dt: Any
+    steps: Any
+    stalls: Any
+    growth: Growth
+    lull: Lull
+    runaway: Any
+    done: Any
+
+
+def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
+    """Flows at these points. Their first step goes nowhere, and only fills in the derivatives."""
+    runs, count = len(points), len(free)
+
+    def full(value: Any, *shape: int) -> np.ndarray:
+        return np.full((runs, *shape), value)
+
+    growth = Growth(np.maximum(np.abs(points[:, free]), scales.unit), full(1.0), full(0.0), full(np.inf), full(0))
+    return Flow(
+        point=points.copy(),
+        loss=full(np.nan),
+        gradient=full(0.0, count),
+        hessian=full(0.0, count, count),
+        curvatures=full(0.0, count),
+        directions=full(np.eye(count), count, count),
+        dt=full(1.0),
+        steps=full(0),
+        stalls=full(0),
+        growth=growth,
+        lull=Lull(points[:, free], full(False), full(-np.inf)),
+        runaway=full(False),
+        done=full(False),
+    )
+
+
+def loss_scale_at(loss: Any, scales: Scales) -> Any:
+    """Rounding grows with the loss, so a very poor fit is judged on a coarser scale."""
+    return scales.loss + 1e-3 * abs(loss)
+
+
+def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
+    """Take up to `count` more steps."""
+    data, scales, count = shared
+    last = flow.steps + count
+    return lax.while_loop(lambda f: (f.steps < last) & ~f.done, lambda f: _step(objective, f, data, scales), flow)
+
+
+def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
+    free, first = objective.free, flow.steps == 0
+    slopes, stiffness, _ = _live_directions(flow, free, scales)
+    damping = stiffness + 1 / flow.dt
+    along = -slopes / damping
+    shift = jnp.zeros_like(flow.point).at[free].set(scales.metric * (flow.directions * along).sum(axis=1))
+    point = flow.point + shift
+
+    loss, gradient, hessian = objective.derivatives(point, data)
+    gradient, hessian = gradient * scales.metric, hessian * jnp.outer(scales.metric, scales.metric)
+    finite = jnp.isfinite(loss + gradient.sum() + hessian.sum())
+    curvatures, directions = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
+
+    surprise = (flow.directions * (gradient - flow.gradient)[:, None]).sum(axis=0) - flow.curvatures * along
+    expected_gain = (slopes**2 / damping).sum()
+    misfit = (surprise**2 / damping).sum() / expected_gain
+    no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss) + ROUNDING * scales.loss
+    accepted = finite & (first | ((misfit <= 0.25) & no_rise))
+
+    # Once dt is past every curvature, quartering it changes nothing: cut from the time that the step really spanned.
+    spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
+    dt = jnp.where(accepted, flow.dt * jnp.select([misfit < 1e-3, misfit < 0.1], [10, 3], 1.2), spanned / 4)
+    dt = jnp.where(first, 10 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
+
+    moved = flow._replace(
+        point=point, loss=loss, gradient=gradient, hessian=hessian, curvatures=curvatures, directions=directions
+    )
+    new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
+    stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
+    new = new._replace(dt=jnp.minimum(dt, 1e150), steps=flow.steps + 1, stalls=stalls)
+    return _take_stock(new, free, scales)
+
+
+def _reach_squared(scales: Scales) -> jax.Array:
+    return ((scales.unit / scales.metric) ** 2).min()
+
+
+def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The slope and |curvature| along each eigenvector, and its curvature over the parameters' own size.
+
+    A direction in which the loss does nothing is given no slope, or rounding would drive the flow along it.
+    """
+    size = jnp.maximum(abs(flow.point[free]), scales.unit) / scales.metric
+    reach = 1 / (abs(flow.directions) / size[:, None]).max(axis=0)
+    slopes = (flow.directions * flow.gradient[:, None]).sum(axis=0)
+    noise = 1e-14 * (flow.directions**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
+    scale = loss_scale_at(flow.loss, scales)
+    bend = jnp.where(abs(flow.curvatures) > noise, flow.curvatures * reach**2 / scale, 0)
+    dead = (abs(bend) < NO_CURVATURE) & (abs(slopes) * reach < NO_SLOPE * scale)
+    # No step goes much further than the parameters' own size, however straight the slope.
+    stiffness = jnp.maximum(abs(flow.curvatures) + noise, abs(slopes) / reach)
+    return jnp.where(dead, 0, slopes), jnp.where(dead, 1 / reach**2 * scale, stiffness), bend
+
+
+def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
+    slopes, stiffness, bend = _live_directions(flow, free, scales)
+    left_to_gain = (slopes**2 / stiffness).sum() / loss_scale_at(flow.loss, scales)
+    here = flow.point[free]
+
+    level = left_to_gain < jnp.where(flow.lull.holds, 10 * LEVEL, LEVEL)
+    # Leaving a saddle is quick. Leaving a plateau, whose downward curvature is as faint as its slope, is not.
+    on_plateau = level & (bend.min() > -100 * LEVEL) & (flow.lull.plateau_loss == -jnp.inf)
+    lull = Lull(
+        jnp.where(flow.lull.holds, flow.lull.point, here),
+        level,
+        jnp.where(on_plateau, flow.loss, flow.lull.plateau_loss),
+    )
+
+    growth = flow.growth._replace(loss=jnp.where(flow.steps == 1, flow.loss, flow.growth.loss))
+    factor = (abs(here) / growth.first_size).max()
+    gain = (growth.loss - flow.loss) / jnp.log2(factor / growth.factor)
+    doubled = Growth(growth.first_size, factor, flow.loss, gain, jnp.where(gain < 0.9 * growth.gain, growth.streak + 1, 0))
+    growth = jax.tree.map(lambda a, b: jnp.where(factor >= 2 * growth.factor, a, b), doubled, growth)
+    levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * abs(flow.loss))
+
+    converged = (left_to_gain < CONVERGED) | ((left_to_gain < ROUNDING) & (flow.stalls >= 3))
+    hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MOST_STEPS)
+    return flow._replace(growth=growth, lull=lull, runaway=levelled & ~converged, done=converged | levelled | hopeless)

@@ -1,0 +1,1 @@
+"""Arithmetic that XLA can vectorise, and the choice of precision."""

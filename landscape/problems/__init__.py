@@ -1,0 +1,1 @@
+"""Formulas, tables, built-ins and pytree losses, each made into a `Problem`."""

@@ -1,0 +1,57 @@
+"""Measuring phases from the middle of the data.
+
+Far from x = 0, the smallest change of frequency swings the phase through many turns, which twists
+each well into a thin valley and leaves float32 with no digits for it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from landscape.problems.curves import LeastSquares, tree_of
+from landscape.problems.expression import Formula, name
+from landscape.problems.problem import Problem
+from landscape.problems.waves import Wave, find_waves
+
+CENTRED_X = "x - centre"
+
+
+@dataclass(frozen=True)
+class Centring:
+    """The way between the user's parameters and centred ones. With no waves, they are the same."""
+
+    names: tuple[str, ...]
+    waves: tuple[Wave, ...] = ()
+    centre: float = 0.0
+
+    def to_centred(self, points: np.ndarray) -> np.ndarray:
+        return self._moved(points, self.centre)
+
+    def to_raw(self, points: np.ndarray) -> np.ndarray:
+        return self._moved(points, -self.centre)
+
+    def _moved(self, points: np.ndarray, origin: float) -> np.ndarray:
+        if not self.waves:
+            return points
+        values = dict(zip(self.names, np.moveaxis(points, -1, 0), strict=True))
+        with np.errstate(all="ignore"):
+            phases = {wave.phase: wave.phase_for(wave.angle(values, origin), values) for wave in self.waves}
+        return np.stack([phases.get(text, values[text]) for text in self.names], axis=-1)
+
+
+def centred(problem: Problem) -> tuple[Problem, Centring]:
+    """The problem with x centred, in float64, within each wave whose phase can absorb the shift."""
+    tree = tree_of(problem.loss)
+    waves = tuple(wave for wave in find_waves(tree, problem.fixed) if wave.phase) if tree else ()
+    if tree is None or not waves:
+        return problem, Centring(problem.layout.names)
+    x, *rest = problem.data
+    centre = float(x.min() + x.max()) / 2
+    shifted = tree
+    for wave in waves:
+        shifted = shifted.replace(wave.call, wave.call.replace(name("x"), name(CENTRED_X)))
+    if "x" in shifted.names():
+        moved = replace(problem, loss=LeastSquares(Formula(shifted)), data=({"x": x, CENTRED_X: x - centre}, *rest))
+    else:
+        moved = replace(problem, data=(x - centre, *rest))  # the same formula, and so the same compiled code
+    return moved, Centring(problem.layout.names, waves, centre)

@@ -1,0 +1,86 @@
+"""Starts and axes for a user who gave none."""
+
+import math
+
+import numpy as np
+
+from landscape.errors import InputError
+from landscape.problems.curves import tree_of
+from landscape.problems.problem import Problem
+from landscape.problems.waves import Wave, find_offset, find_waves
+
+SIDE = 256
+STARTS_PER_WELL = 5
+MOST_SCAN_WORK = 3e8  # frequencies × points, which 10,000 evenly spaced points stay under
+_MAP_WORK = 1.2e7  # starts × points, about five seconds' worth
+
+
+def _amplitude_of(problem: Problem) -> float:
+    return math.sqrt(2) * float(np.std(problem.data[1])) or 1.0
+
+
+def with_starts_from_data(problem: Problem) -> Problem:
+    """Start a sinusoid's unset amplitude and offset at the spread and the mean of the data."""
+    tree = tree_of(problem.loss)
+    if tree is None or not (waves := find_waves(tree, problem.fixed)):
+        return problem
+    values = {wave.amplitude: _amplitude_of(problem) for wave in waves}
+    values[find_offset(tree, problem.fixed)] = float(np.mean(problem.data[1]))
+    return problem.start_at({name: value for name, value in values.items() if name and name in problem.unset})
+
+
+def default_axes(problem: Problem) -> dict[str, np.ndarray]:
+    """The problem's own ranges; or a sinusoid's amplitude and frequency; or two parameters around their starts."""
+    free = [name for name in problem.layout.names if name not in problem.fixed]
+    if ranges := {name: span for name, span in problem.ranges.items() if name in free}:
+        return {name: np.linspace(*span, SIDE) for name, span in ranges.items()}
+    if wave := _scannable_wave(problem):
+        return _amplitude_and_frequency(problem, wave)
+    side = int(np.clip(math.sqrt(_MAP_WORK / (problem.points or 1)), 16, SIDE))
+    start = problem.start
+    # Not quite symmetric about the start, so that no row falls on zero, where models tend to be singular.
+    return {name: start[name] + (abs(start[name]) or 1) * np.linspace(-2.01, 2, side) for name in free[:2]}
+
+
+def frequencies_to_scan(problem: Problem, name: str, low: float, high: float) -> int:
+    """How many evenly spaced values of a parameter it takes to enter every well, or 0 if it is no frequency."""
+    tree = tree_of(problem.loss)
+    waves = [wave for wave in find_waves(tree) if wave.frequency == name] if tree else []
+    if not waves:
+        return 0
+    with np.errstate(all="ignore"):
+        omega = waves[0].omega({**problem.start, name: np.array([low, high])})
+        wells = np.ptp(omega) * np.ptp(problem.data[0]) / (2 * np.pi)
+    return math.ceil(STARTS_PER_WELL * wells) if np.isfinite(wells) else 0
+
+
+def _scannable_wave(problem: Problem) -> Wave | None:
+    tree = tree_of(problem.loss)
+    trial = np.array([0.3, 1.7])
+    with np.errstate(all="ignore"):
+        for wave in find_waves(tree, problem.fixed) if tree else []:
+            if wave.frequency is None:
+                continue
+            values = {**problem.start, wave.frequency: wave.frequency_for(trial, problem.start)}
+            if np.allclose(wave.omega(values), trial):
+                return wave
+    return None
+
+
+def _amplitude_and_frequency(problem: Problem, wave: Wave) -> dict[str, np.ndarray]:
+    assert wave.frequency is not None
+    x = np.unique(problem.data[0])
+    if len(x) < 2:
+        raise InputError(f"{problem.labels[0]} is {x[0]:g} at every point, so no frequency can be fitted.")
+    nyquist, well = np.pi / np.median(np.diff(x)), 2 * np.pi / np.ptp(x)
+    count = max(math.ceil(STARTS_PER_WELL * nyquist / well) + 1, SIDE)
+    if count * len(problem.data[0]) > MOST_SCAN_WORK:
+        raise InputError(
+            f"A scan up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[0]):,} points, and "
+            f"the limit on their product is {MOST_SCAN_WORK:.0e}. Give a range, as in --vary {wave.frequency}=LOW:HIGH:N."
+        )
+    axes = {wave.frequency: np.sort(wave.frequency_for(np.linspace(0, nyquist, count + 1)[1:], problem.start))}
+    if wave.amplitude:
+        rows = int(np.clip(_MAP_WORK / (count * len(problem.data[0])), 3, 64))
+        axes = {wave.amplitude: _amplitude_of(problem) * np.linspace(0.1, 1.5, rows), **axes}
+    return axes

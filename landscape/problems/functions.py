@@ -1,0 +1,104 @@
+"""Models given as JAX functions. One that is only a formula is read into a tree, and is then treated as one."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from landscape.errors import InputError, brief
+from landscape.problems.expression import Node, apply, name, number
+
+_SAME_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "expm1", "log", "log1p", "sqrt", "abs", "erf")
+_PRIMITIVES = {text: text for text in _SAME_NAME} | {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "neg": "negative",
+    "pow": "power",
+    "atan": "arctan",
+    "logistic": "sigmoid",
+}
+_MOST_NODES = 300
+
+
+@dataclass(frozen=True)
+class Function:
+    """The user's function, called as `model(params, x)` whichever way it takes its arguments."""
+
+    function: Callable[..., Any]
+    style: Literal["params, x", "x, params", "x, keywords"]
+
+    def __call__(self, params: Mapping[str, jax.Array], x: jax.Array) -> jax.Array:
+        if self.style == "x, keywords":
+            return self.function(x, **params)
+        return self.function(params, x) if self.style == "params, x" else self.function(x, params)
+
+
+def adapt(function: Callable[..., Any], given: Collection[str]) -> tuple[Function, list[str]]:
+    """Work out how the function is called, and the names of its parameters."""
+    arguments = inspect.signature(function).parameters
+    named = [text for text, item in arguments.items() if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)]
+    required = [text for text in named if arguments[text].default is inspect.Parameter.empty]
+    if len(required) == 2 and given and not set(given) & set(named):
+        x_first = required[0] in ("x", "t") or required[1] in ("params", "p", "theta")
+        return Function(function, "x, params" if x_first else "params, x"), list(given)
+    if not given and {"params", "theta"} & set(required):
+        raise InputError("A model that takes a dict of parameters needs start={name: value, ...} to name them.")
+    takes_any = any(item.kind is item.VAR_KEYWORD for item in arguments.values())
+    optional = [text for text in given if text not in required and (takes_any or text in named)]
+    return Function(function, "x, keywords"), required[1:] + optional
+
+
+def as_tree(model: Function, params: Mapping[str, Any], x: np.ndarray) -> Node | None:
+    """The function as an expression tree, or None if it does anything that a formula cannot."""
+    try:
+        with jax.enable_x64(True):
+            traced, output = jax.make_jaxpr(model, return_shape=True)(params, x)
+    except Exception as error:
+        raise InputError(
+            f"JAX cannot trace the model ({brief(error)}). Write it with jax.numpy, as f(params, x) or f(x, a, b, ...)."
+        ) from error
+    if getattr(output, "shape", None) not in ((), x.shape[:1]):
+        raise InputError(f"The model must return one number for each of the {len(x)} points, and returned {output}.")
+    if x.ndim > 1 or "x" in params:
+        return None
+    return _read(traced, [*map(name, sorted(params)), name("x")])
+
+
+def _read(closed: core.ClosedJaxpr, inputs: Sequence[Node]) -> Node | None:
+    jaxpr = closed.jaxpr
+    if any(np.ndim(constant) for constant in closed.consts) or len(jaxpr.outvars) != 1:
+        return None
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(number, closed.consts), *inputs], strict=True))
+
+    def tree_of(variable: Any) -> Node | None:
+        if isinstance(variable, core.Literal):
+            return None if np.ndim(variable.val) else number(variable.val)
+        return known[variable]
+
+    for equation in jaxpr.eqns:
+        arguments = [tree for tree in map(tree_of, equation.invars) if tree is not None]
+        tree = _translate(equation, arguments) if len(arguments) == len(equation.invars) else None
+        # A tree repeats what the function computes once and reuses, so it could grow without bound.
+        if tree is None or len(list(tree.walk())) > _MOST_NODES:
+            return None
+        known[equation.outvars[0]] = tree
+    return tree_of(jaxpr.outvars[0])
+
+
+def _translate(equation: core.JaxprEqn, arguments: list[Node]) -> Node | None:
+    primitive = equation.primitive.name
+    if any(getattr(variable.aval, "dtype", None) != np.float64 for variable in equation.outvars):
+        return None
+    if primitive in _PRIMITIVES:
+        return apply(_PRIMITIVES[primitive], *arguments)
+    if primitive in ("integer_pow", "square"):
+        return apply("power", arguments[0], number(equation.params.get("y", 2)))
+    if primitive == "convert_element_type":
+        return arguments[0]
+    return _read(equation.params["jaxpr"], arguments) if primitive == "jit" else None

@@ -1,0 +1,113 @@
+"""The one description of what is minimised."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from landscape.errors import InputError, brief, listing
+from landscape.problems.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A pure JAX `loss(params, batch)`, the parameters to start from, and the data.
+
+    `params` and `data` are any pytrees of numbers. A minibatch takes rows along the first axis of every
+    array in `data`, so the loss should be a mean over rows.
+
+    >>> bowl = Problem(lambda p, _: p["u"] ** 2 + 10 * p["v"] ** 2, {"u": 1.0, "v": 1.0})
+    >>> bowl.start_at(u=3).fix(v=0).start
+    {'u': 3.0, 'v': 0.0}
+    """
+
+    loss: Callable[[Any, Any], jax.Array]
+    params: Any
+    data: Any = None
+    _: KW_ONLY
+    name: str = ""
+    fixed: frozenset[str] = frozenset()
+    """Parameters that are not trained."""
+    unset: frozenset[str] = frozenset()
+    """Parameters whose value nobody chose. An automatic descent may start them from the data instead."""
+    labels: tuple[str, str] = ("x", "y")
+    """What a curve's columns are called."""
+    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """What to map when no axes are given."""
+
+    def __post_init__(self) -> None:
+        if not callable(self.loss):
+            raise InputError("A problem's loss must be a function loss(params, batch).")
+        # Held in NumPy and in float64, so that nothing is rounded before a precision has been chosen.
+        object.__setattr__(self, "params", _numbers(self.params, "params", whole_numbers=False))
+        object.__setattr__(self, "data", _numbers(self.data, "data", whole_numbers=True))
+        object.__setattr__(self, "name", self.name or getattr(self.loss, "__name__", "loss").strip("<>"))
+        if not self.layout.size:
+            raise InputError("The problem has no parameters.")
+        for name in self.fixed:
+            self.index_of(name)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.params)
+
+    @cached_property
+    def vector(self) -> np.ndarray:
+        """The start, flat, in the order of `layout.names`."""
+        return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(self.params)])
+
+    @property
+    def start(self) -> dict[str, float]:
+        return dict(zip(self.layout.names, self.vector.tolist(), strict=True))
+
+    @property
+    def points(self) -> int | None:
+        """The number of rows in the data, or None if its arrays do not share a first axis."""
+        lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(self.data)}
+        return next(iter(lengths.pop()), None) if len(lengths) == 1 else None
+
+    def index_of(self, name: str) -> int:
+        if name not in self.layout.index:
+            raise InputError(f"The model has no parameter {name!r}. Its parameters are {listing(self.layout.names)}.")
+        return self.layout.index[name]
+
+    def start_at(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
+        """The same problem with these start values."""
+        given, vector = {**(values or {}), **more}, self.vector.copy()
+        for name, value in given.items():
+            vector[self.index_of(name)] = value
+        return replace(self, params=self.layout.unflatten(vector), unset=self.unset - given.keys())
+
+    def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
+        """The same problem with these parameters frozen. An axis may still vary them from run to run."""
+        given = {**(values or {}), **more}
+        return replace(self.start_at(given), fixed=self.fixed | given.keys())
+
+    def check_loss(self) -> None:
+        """Refuse a loss that JAX cannot trace, or that is not one real number."""
+        try:
+            with jax.enable_x64(True):
+                output = jax.eval_shape(self.loss, self.params, self.data)
+        except Exception as error:
+            raise InputError(f"JAX cannot trace loss(params, batch) in float64 ({brief(error)}).") from error
+        if getattr(output, "shape", None) != () or output.dtype.kind != "f":
+            raise InputError(f"The loss must return one real number, and returned {output}.")
+
+
+def _numbers(tree: Any, role: str, whole_numbers: bool) -> Any:
+    def convert(path: tuple[Any, ...], leaf: Any) -> np.ndarray:
+        where, array = f"{role}{jax.tree_util.keystr(path)}", np.asarray(leaf)
+        if whole_numbers and array.dtype.kind in "biu":
+            return array.copy()
+        if not np.can_cast(array.dtype, float, "same_kind"):
+            raise InputError(f"{where} must hold real numbers, not {array.dtype}.")
+        array = array.astype(float)
+        if not np.isfinite(array).all():
+            place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0].tolist() if array.ndim else ""
+            raise InputError(f"{where}{place} is NaN or infinite.")
+        return array
+
+    return jax.tree.map_with_path(convert, tree)

@@ -1,0 +1,81 @@
+"""A problem from what a user types: a built-in's name, a data file, or `file.py:name`."""
+
+import importlib.util
+import sys
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+from landscape.errors import InputError, brief, listing
+from landscape.problems.curves import curve, sinusoid
+from landscape.problems.problem import Problem
+from landscape.problems.tables import read_table
+
+BUILT_IN = {"sinusoid": sinusoid}
+
+
+def open_problem(
+    source: str | Path = "sinusoid",
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    sigma: str | None = None,
+    model: str | None = None,
+) -> Problem:
+    """A built-in problem, a `Problem` in a Python file (`file.py:name`), or a fit to the columns of a table.
+
+    Columns are given by name, or by number from 1. A table of two columns needs neither `x` nor `y`.
+    The model is a formula, and by default the sinusoid.
+    """
+    source = str(source)
+    file, _, name = (source, "", "") if source.endswith(".py") else source.rpartition(":")
+    if source not in BUILT_IN and not file.endswith(".py"):
+        if not Path(source).exists():
+            raise InputError(f"There is no file or built-in problem {source!r}. Built in: {listing(list(BUILT_IN))}.")
+        return _from_table(Path(source), x, y, sigma, model)
+    if (x, y, sigma) != (None, None, None):
+        raise InputError(f"--x, --y and --sigma name the columns of a data file, and {source} is not one.")
+    if source not in BUILT_IN:
+        if model is not None:
+            raise InputError(f"--model needs data to fit, and {source} brings its own loss.")
+        return _from_python(Path(file), name)
+    problem = BUILT_IN[source]()
+    return problem if model is None else replace(curve(model, *problem.data), labels=problem.labels)
+
+
+def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, model: str | None) -> Problem:
+    table = read_table(path)
+    places = {role: table.find(str(name)) for role, name in {"x": x, "y": y, "sigma": sigma}.items() if name is not None}
+    missing = [role for role in "xy" if role not in places]
+    spare = [column for column in range(len(table.names)) if column not in places.values()]
+    if missing and table.misfit:
+        raise InputError(f"{path}: {table.misfit}. Give --x and --y as column numbers, counted from 1.")
+    if missing and len(spare) != len(missing):
+        raise InputError(f"{path} has the columns {listing(table.names)}. Choose among them with --x and --y.")
+    places |= zip(missing, spare, strict=False)
+    xs, ys = table.numbers(places["x"]), table.numbers(places["y"])
+    sigmas = table.numbers(places["sigma"]) if "sigma" in places else None
+    problem = sinusoid(xs, ys, sigma=sigmas) if model is None else curve(model, xs, ys, sigma=sigmas)
+    return replace(problem, labels=(table.names[places["x"]], table.names[places["y"]]))
+
+
+def _from_python(path: Path, name: str) -> Problem:
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    spec = importlib.util.spec_from_file_location(f"_landscape_problem_{path.stem}", path)
+    assert spec is not None and spec.loader is not None  # noqa: PT018
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, folder := str(path.resolve().parent))  # as `python file.py` would, for the file's own imports
+    try:
+        with redirect_stdout(sys.stderr):  # standard output is for results
+            spec.loader.exec_module(module)
+            found = getattr(module, name, None)
+            found = found() if callable(found) else found
+    except Exception as error:
+        raise InputError(f"Loading {path}:{name} failed with {brief(error)}") from error
+    finally:
+        sys.path.remove(folder)
+    if not isinstance(found, Problem):
+        there = [key for key, value in vars(module).items() if isinstance(value, Problem)]
+        raise InputError(f"{path} has no Problem called {name!r}. Write {path}:NAME. It has: {listing(there) or 'none'}.")
+    return found

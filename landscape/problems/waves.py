@@ -1,0 +1,116 @@
+"""The sinusoidal terms of a formula, found from its structure and never from its parameters' names."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from landscape.problems.expression import OPERATIONS, Node, on_host
+
+Values = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Wave:
+    """A sine or cosine of `ω·x + φ`, and the free parameters that set it, where it has them."""
+
+    call: Node
+    frequency: str | None
+    """The one parameter on which ω depends: a frequency, a period or the like."""
+    phase: str | None
+    """A parameter that shifts φ and does nothing else."""
+    amplitude: str | None
+
+    def angle(self, values: Values, x: Any = 0.0) -> Any:
+        return on_host(self.call.arguments[0], {**values, "x": x})
+
+    def omega(self, values: Values) -> Any:
+        return _slope(self.call.arguments[0], "x", {**values, "x": 0.0})
+
+    def frequency_for(self, omega: Any, values: Values) -> Any:
+        """The value of the frequency parameter that gives this ω, if ω is linear in it or goes as its inverse."""
+        assert self.frequency is not None
+        at_one = self.omega({**values, self.frequency: 1.0})
+        if _degree(self.call.arguments[0], self.frequency) != 1:
+            return at_one / omega
+        at_zero = self.omega({**values, self.frequency: 0.0})
+        return (omega - at_zero) / (at_one - at_zero)
+
+    def phase_for(self, angle: Any, values: Values) -> Any:
+        """The value of the phase parameter that gives this angle at x = 0."""
+        assert self.phase is not None
+        without = {**values, "x": 0.0, self.phase: 0.0}
+        return (angle - self.angle(without)) / _slope(self.call.arguments[0], self.phase, without)
+
+
+def find_waves(tree: Node, fixed: Collection[str] = ()) -> list[Wave]:
+    uses, waves = tree.names(), []
+    for call in dict.fromkeys(tree.walk()):
+        if call.operation not in ("sin", "cos") or _degree(call.arguments[0], "x") != 1:
+            continue
+        angle = call.arguments[0]
+        free = [name for name in dict.fromkeys(angle.names()) if name != "x" and name not in fixed]
+        in_omega = [name for name in free if name in _slope_names(angle)]
+        phases = [name for name in free if name not in in_omega and uses.count(name) == 1 == _degree(angle, name)]
+        products = [factors for term in _operands(tree, _SUM) if call in (factors := list(_operands(term, _PRODUCT)))]
+        amplitudes = _lone_names([factor for factors in products for factor in factors], uses, fixed)
+        frequency = in_omega[0] if len(in_omega) == 1 else None
+        waves.append(Wave(call, frequency, next(iter(phases), None), next(iter(amplitudes), None)))
+    return waves
+
+
+def find_offset(tree: Node, fixed: Collection[str] = ()) -> str | None:
+    """The free parameter that is simply added to the rest of the formula."""
+    return next(iter(_lone_names(list(_operands(tree, ("add",))), tree.names(), fixed)), None)
+
+
+_SUM, _PRODUCT = ("add", "subtract", "negative"), ("multiply", "negative")
+
+
+def _operands(node: Node, operations: tuple[str, ...]) -> Iterator[Node]:
+    if node.operation not in operations:
+        yield node
+        return
+    for argument in node.arguments:
+        yield from _operands(argument, operations)
+
+
+def _lone_names(nodes: list[Node], uses: list[str], fixed: Collection[str]) -> list[str]:
+    names = [node.value for node in nodes if node.operation == "name"]
+    return [name for name in names if name != "x" and name not in fixed and uses.count(name) == 1]
+
+
+def _degree(node: Node, name: str) -> int:
+    """0 if the node does not depend on the name, 1 if it does so linearly, and more otherwise."""
+    if not node.arguments:
+        return int(node.operation == "name" and node.value == name)
+    degrees = [_degree(argument, name) for argument in node.arguments]
+    if node.operation in _SUM:
+        return max(degrees)
+    if node.operation == "multiply" or (node.operation == "divide" and not degrees[1]):
+        return sum(degrees)
+    return 2 if any(degrees) else 0
+
+
+def _slope_names(node: Node) -> set[str]:
+    """The names on which a node's slope against x depends."""
+    if "x" not in node.names():
+        return set()
+    found = {name for argument in node.arguments for name in _slope_names(argument)}
+    if node.operation in ("multiply", "divide"):
+        found |= {name for argument in node.arguments if "x" not in argument.names() for name in argument.names()}
+    return found
+
+
+def _slope(node: Node, name: str, values: Values) -> Any:
+    """The slope of a node that is linear in `name`. A difference of two values would lose digits to a large phase."""
+    if name not in node.names():
+        return 0.0
+    if node.operation == "name":
+        return 1.0
+    parts = [
+        _slope(argument, name, values)
+        if node.operation in _SUM or name in argument.names()
+        else on_host(argument, values)
+        for argument in node.arguments
+    ]
+    return OPERATIONS[node.operation].host(*parts)

@@ -1,0 +1,65 @@
+"""Results as flat tables, for CSV."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from landscape.results import schema
+from landscape.results.status import Status
+
+_LABELS = np.array([status.label for status in Status], object)
+
+
+def write_csv(result: xr.Dataset, path: Path) -> None:
+    table = _boundary_rows(result) if _is_list_of_boundaries(result) else _run_rows(result)
+    if descent := schema.settings(result).get("descent"):
+        table["scaling"] = descent["scaling"]
+    table.rename(columns=_as_text).to_csv(path, index=False)
+
+
+def _is_list_of_boundaries(result: xr.Dataset) -> bool:
+    return result.attrs["kind"] == "boundary" and "share" not in result
+
+
+def _as_text(heading: str) -> str:
+    """Stop a spreadsheet from taking a parameter's name for a formula."""
+    return f"'{heading}" if heading.startswith(("=", "+", "-", "@", "\t", "\r")) else heading
+
+
+def _boundary_rows(result: xr.Dataset) -> pd.DataFrame:
+    names = ["low", "high", "crossing", "basin_below", "basin_above", "status_below", "status_above"]
+    return _table([(name, result[name]) for name in names], result["low"])
+
+
+def _run_rows(result: xr.Dataset) -> pd.DataFrame:
+    """One row for each run, recorded step, or share of seeds."""
+    axes = [name for name in schema.settings(result)["axes"] if name in result.coords]
+    if "share" in result:
+        names = [axes[0], "outcome", "share", "share_low", "share_high"]
+        return _table([(name, result[name]) for name in names], result["share"])
+    names = [*axes, "step", "loss", "status", "basin", "steps", "final_loss", "path_loss"]
+    columns = [(name, result[name]) for name in names if name in result.variables]
+    columns += _by_parameter(result, "final") + _by_parameter(result, "path")
+    if result.sizes.get("minimum"):
+        reached = result[["minimum_loss", "minimum_params"]].reindex(minimum=[-1, *result["minimum"].values])
+        reached = reached.sel(minimum=result["basin"])
+        columns += [("minimum_loss", reached["minimum_loss"]), *_by_parameter(reached, "minimum")]
+    return _table(columns, result["path_loss"] if "path_loss" in result else schema.per_run(result))
+
+
+def _by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArray]]:
+    if (params := result.get(f"{prefix}_params")) is None:
+        return []
+    return [(f"{prefix}_{name}", params.sel(parameter=name)) for name in result["parameter"].values]
+
+
+def _table(columns: list[tuple[str, xr.DataArray]], rows: xr.DataArray) -> pd.DataFrame:
+    table = {}
+    for name, column in columns:
+        values = column.variable.set_dims(rows.sizes).values.ravel()
+        while name in table:  # a parameter called `loss` must not replace `final_loss`
+            name += "_"
+        table[name] = _LABELS[values] if "flag_meanings" in column.attrs else values
+    return pd.DataFrame(table)

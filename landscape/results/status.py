@@ -1,0 +1,61 @@
+"""What became of a run."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Status(IntEnum):
+    """The values of a result's `status` variable."""
+
+    MINIMUM = 0
+    OSCILLATING = 1
+    SADDLE = 2
+    FLAT = 3
+    RUNAWAY = 4
+    DIVERGED = 5
+    UNRESOLVED = 6
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    Status.MINIMUM: "reached a minimum",
+    Status.OSCILLATING: "circles a minimum that it cannot hold",
+    Status.SADDLE: "stopped on a saddle or a maximum",
+    Status.FLAT: "stopped on a plateau",
+    Status.RUNAWAY: "the loss levels off while parameters grow without end",
+    Status.DIVERGED: "blew up",
+    Status.UNRESOLVED: "had not come to rest in any one basin",
+}
+
+
+def flag_attributes() -> dict[str, object]:
+    """The CF attributes that make a status variable describe itself."""
+    return {
+        "flag_values": np.array(list(Status), np.int8),
+        "flag_meanings": " ".join(status.label for status in Status),
+    }
+
+
+def outcomes(basin: np.ndarray, status: np.ndarray) -> np.ndarray:
+    """One number for each run: its basin, or minus its status where it is in none."""
+    return np.where(basin >= 0, basin, -status.astype(np.int32))
+
+
+def basin_of(outcome: np.ndarray) -> np.ndarray:
+    return np.maximum(outcome, -1).astype(np.int32)
+
+
+def status_of(outcome: np.ndarray) -> np.ndarray:
+    return np.maximum(-outcome, 0).astype(np.int8)
+
+
+def outcome_name(outcome: int) -> str:
+    return f"minimum {outcome}" if outcome >= 0 else Status(-outcome).label

@@ -1,0 +1,1 @@
+"""The executor: kernels are vmapped into tiles, and tiles are run in blocks on all cores."""

@@ -1,0 +1,136 @@
+"""Many runs of an optimiser: packed into tiles, advanced in segments, and sampled on the way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from landscape.kernels.batches import Batching
+from landscape.kernels.descend import Method, Setting, advance, begin
+from landscape.kernels.optimisers import Recipe
+from landscape.numerics.precision import cast
+from landscape.sweep.executor import checkpoint
+from landscape.sweep.surface import Surface
+from landscape.sweep.tiles import Pace, rows_of, set_rows, tiled
+
+_LANES = 16
+_DESCENT_SHARE = 0.8  # of a block's progress
+
+
+class Runs(NamedTuple):
+    """One row for each run."""
+
+    start: np.ndarray
+    arguments: dict[str, np.ndarray]
+    steps: np.ndarray
+    batch_size: np.ndarray
+    """0 stands for the full batch."""
+    seed: np.ndarray
+
+
+class Paths(NamedTuple):
+    params: np.ndarray
+    """By run, sample and parameter."""
+    sound_steps: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Descender:
+    surface: Surface
+    recipe: Recipe
+    scale: np.ndarray
+    loss_scale: float
+    dtype: np.dtype
+    points: int
+    runs_per_seed: int
+
+    def tile_shape(self, batch_size: int) -> tuple[int, int]:
+        """Rows and lanes. The runs in a row share a seed, and so their batches."""
+        if not batch_size:
+            return 1, self.surface.tile()
+        tile = self.surface.tile(tuned=2048 if batch_size < 10 else 256, copies=batch_size / self.points)
+        if self.runs_per_seed >= min(tile, self.surface.runs):
+            return 1, min(tile, 256) if self.runs_per_seed <= 512 else tile
+        lanes = min(tile, _LANES)
+        return int(np.clip(2**22 // self.points, 1, tile // lanes)), lanes
+
+    def descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
+        """Each run's parameters after the steps that `samples(steps)` lists, the last of which is `steps`."""
+        paths = self._descend(runs, samples)
+        # A NaN may only mean an angle beyond the polynomial sine's range, or an overflow in float32.
+        doubtful = np.flatnonzero(paths.sound_steps < runs.steps)
+        if len(doubtful) and (self.surface.objective.tuned or self.dtype != np.float64):
+            careful = replace(self, surface=self.surface.plain, dtype=np.dtype(float))
+            set_rows(paths, doubtful, careful._descend(rows_of(runs, doubtful), samples))
+        return paths
+
+    def _descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
+        count, size = runs.start.shape
+        paths = Paths(np.empty((count, len(samples(int(runs.steps[0]))), size)), np.empty(count, np.int32))
+        work, done = max(int(runs.steps.sum()), 1), 0
+        for batch_size in np.unique(runs.batch_size).tolist():
+            batching = Batching(self.points, batch_size) if batch_size else None
+            method, pace = Method(self.surface.objective, self.recipe, batching), Pace()
+            for steps in np.unique(runs.steps[runs.batch_size == batch_size]).tolist():
+                members = np.flatnonzero((runs.batch_size == batch_size) & (runs.steps == steps))
+                for tile in _pack(members, runs.seed[members], *self.tile_shape(batch_size)):
+                    distinct = len(np.unique(tile))
+
+                    def report(taken: int, done: int = done, distinct: int = distinct) -> None:
+                        checkpoint(_DESCENT_SHARE * (done + taken * distinct) / work)
+
+                    with jax.enable_x64(self.dtype == np.float64):
+                        set_rows(paths, tile, self._run_tile(method, rows_of(runs, tile), samples(steps), pace, report))
+                    done += steps * distinct
+        fixed = list(self.surface.objective.fixed)
+        paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
+        return paths
+
+    def _run_tile(
+        self, method: Method, runs: Runs, samples: np.ndarray, pace: Pace, report: Callable[[int], None]
+    ) -> Paths:
+        scale = method.objective.layout.unflatten(cast(self.scale, self.dtype))
+        constants = jax.device_put((scale, self.dtype.type(self.loss_scale), self.dtype.type(samples[-1])))
+        setting = Setting(self.surface.data_as(self.dtype), *constants)
+        position, arguments = cast((runs.start / self.scale, runs.arguments), self.dtype)
+        run = tiled(begin, (0, None), (0, None))(method, (position, arguments), setting)
+        step_on = tiled(advance, (0, None, None), (0, 0, None))
+
+        page, page_length = None, method.batching.steps_per_page if method.batching else samples[-1] + 1
+        taken, positions = 0, []
+        for sample in samples:
+            while taken < sample:
+                report(taken)
+                number, first = divmod(taken, page_length)
+                if method.batching and not first:
+                    page = _pages(method.batching, runs.seed[:, 0], number)
+                count = min(sample - taken, page_length - first, pace.steps)
+                with pace.timing(count):
+                    run, flat = step_on(method, run, page, (setting, np.array([first, first + count], np.int32)))
+                    position = np.asarray(flat)
+                taken += count
+                if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
+                    taken = samples[-1]  # every run has blown up
+            positions.append(position)
+        with np.errstate(over="ignore"):
+            return Paths(np.stack(positions, axis=2) * self.scale, np.asarray(run.sound_steps))
+
+
+def _pages(batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
+    distinct, which = np.unique(seeds, return_inverse=True)
+    return jax.device_put(np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which])
+
+
+def _pack(members: np.ndarray, seeds: np.ndarray, rows: int, lanes: int) -> Iterator[np.ndarray]:
+    """Tiles of run numbers, with one seed to a row. Gaps are filled by repeating a run."""
+    order = np.argsort(seeds, kind="stable")
+    by_seed = np.split(members[order], np.flatnonzero(np.diff(seeds[order])) + 1)
+    lines = np.concatenate([_in_rows(group, lanes) for group in by_seed])
+    for line_numbers in _in_rows(np.arange(len(lines)), rows):
+        yield lines[line_numbers]
+
+
+def _in_rows(items: np.ndarray, length: int) -> np.ndarray:
+    return items[np.minimum(np.arange(len(items) + -len(items) % length), len(items) - 1)].reshape(-1, length)

@@ -1,0 +1,121 @@
+"""Runs a job over a sweep block by block, on all cores, with a progress bar and a prompt response to Ctrl-C."""
+
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeVar
+
+import jax
+import numpy as np
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+from landscape.axes import WHOLE_NUMBER_AXES, Axes
+from landscape.errors import InputError
+
+Result = TypeVar("Result")
+
+_BLOCK_BYTES = 64_000_000
+_MOST_RUNS = 16384
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a sweep is run. None of it changes the answer."""
+
+    block_size: int | None = None
+    threads: int | None = None
+    progress: bool | None = None
+    """By default, a bar is shown when standard error is a terminal."""
+
+    def __post_init__(self) -> None:
+        for name, value in {"block_size": self.block_size, "threads": self.threads}.items():
+            if value is not None and not (isinstance(value, Integral) and value >= 1):
+                raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
+
+    @property
+    def workers(self) -> int:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return self.threads or (cores if jax.default_backend() == "cpu" else 1)
+
+
+@dataclass
+class _Block:
+    index: np.ndarray
+    stop: threading.Event
+    share_done: float = 0.0
+
+
+_current_block: ContextVar[_Block | None] = ContextVar("block", default=None)
+
+
+def checkpoint(share_done: float | None = None) -> None:
+    """Jobs call this between compiled calls: to say how far their block has got, and to be stopped."""
+    if (block := _current_block.get()) is None:
+        return
+    if block.stop.is_set():
+        raise CancelledError
+    if share_done is not None:
+        block.share_done = max(block.share_done, share_done)
+
+
+def sweep(
+    job: Callable[[np.ndarray], Result], axes: Axes, execution: Execution, *, tile: int, bytes_each: int, title: str
+) -> Iterator[tuple[np.ndarray, Result]]:
+    """Yield the flat indices of each block, with the job's result for them, as blocks finish."""
+    workers = execution.workers
+    size = execution.block_size or _block_size(axes.size, workers, tile, bytes_each)
+    firsts, stop = iter(range(0, axes.size, size)), threading.Event()
+    running: dict[Future[Result], _Block] = {}
+    finished = 0
+
+    def work(block: _Block) -> Result:
+        _current_block.set(block)
+        return job(block.index)
+
+    shown = sys.stderr.isatty() if execution.progress is None else execution.progress
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not shown, redirect_stdout=False)
+    task = bar.add_task(title, total=axes.size)
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="landscape")
+    try:
+        if shown:
+            bar.start()
+        while finished < axes.size:
+            while len(running) < 2 * workers and (first := next(firsts, None)) is not None:
+                block = _Block(axes.block(first, min(first + size, axes.size), WHOLE_NUMBER_AXES), stop)
+                running[pool.submit(work, block)] = block
+            for future in wait(running, timeout=0.1, return_when=FIRST_COMPLETED).done:
+                index = running.pop(future).index
+                finished += len(index)
+                yield index, future.result()
+            bar.update(task, completed=finished + sum(b.share_done * len(b.index) for b in running.values()))
+    finally:
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+        if shown:
+            bar.stop()
+
+
+def _block_size(runs: int, workers: int, tile: int, bytes_each: int) -> int:
+    """Whole tiles, within the memory bound, and the same number of blocks for each worker."""
+    most = max(tile, min(_MOST_RUNS, _BLOCK_BYTES // bytes_each))
+    blocks = workers * max(2, math.ceil(runs / most / workers))
+    return tile * math.ceil(runs / blocks / tile)
+
+
+def gather(blocks: Iterator[tuple[np.ndarray, dict[str, np.ndarray]]], size: int) -> dict[str, np.ndarray]:
+    """Put each block's rows in their places."""
+    whole: dict[str, np.ndarray] = {}
+    for index, part in blocks:
+        for name, rows in part.items():
+            if name not in whole:
+                whole[name] = np.empty((size, *rows.shape[1:]), rows.dtype)
+            whole[name][index] = rows
+    return whole

@@ -1,0 +1,104 @@
+"""A problem made ready to be measured at many points: its loss, its gradient and the ends of its flow."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import DTypeLike
+
+from landscape.kernels import settle
+from landscape.kernels.objective import Objective, differentiate, evaluate, project
+from landscape.kernels.settle import Flow, Scales
+from landscape.numerics.precision import cast
+from landscape.problems.problem import Problem
+from landscape.sweep.tiles import Pace, over_runs, rows_of, set_rows
+
+_FEW_RUNS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Methods take flat parameter vectors, one to a row, and work in float64 unless told otherwise."""
+
+    objective: Objective
+    data: Any
+    runs: int
+    """The size of the whole sweep. A tiny sweep gets tiny tiles."""
+    _on_device: dict[np.dtype, Any] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of(problem: Problem, runs: int) -> "Surface":
+        return Surface(Objective.of(problem), problem.data, runs)
+
+    @property
+    def plain(self) -> "Surface":
+        return replace(self, objective=self.objective.plain)
+
+    def data_as(self, dtype: DTypeLike) -> Any:
+        dtype = np.dtype(dtype)
+        if dtype not in self._on_device:
+            with jax.enable_x64(dtype == np.float64):
+                self._on_device[dtype] = jax.device_put(cast(self.data, dtype))
+        return self._on_device[dtype]
+
+    def tile(self, tuned: int = 256, copies: float = 1) -> int:
+        """Runs in a tile. On the plain path each holds `copies` of the data and parameters, and they must fit."""
+        if jax.default_backend() != "cpu":
+            most, room = 65536, 2**26
+        else:
+            most, room = 256, 2**18
+        if self.objective.tuned:
+            size = tuned
+        else:
+            numbers = self.objective.layout.size + sum(leaf.size for leaf in jax.tree.leaves(self.data))
+            size = 2 ** int(np.log2(np.clip(room / (numbers * copies), 1, most)))
+        return min(size, _FEW_RUNS) if self.runs <= _FEW_RUNS else size
+
+    @property
+    def _few_points(self) -> bool:
+        return max((leaf.size for leaf in jax.tree.leaves(self.data)), default=0) <= 1000
+
+    @property
+    def loss_tile(self) -> int:
+        return self.tile(tuned=2048 if self._few_points else 256)
+
+    def losses(self, points: np.ndarray) -> np.ndarray:
+        flat = points.reshape(-1, points.shape[-1])
+        if not len(flat):
+            return np.zeros(points.shape[:-1])
+        with jax.enable_x64(True):
+            losses = over_runs(evaluate, self.objective, flat, self.data_as(float), self.loss_tile).astype(float)
+        # The polynomial sine answers NaN beyond its range.
+        if self.objective.tuned and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
+            losses[again] = self.plain.losses(flat[again])
+        return losses.reshape(points.shape[:-1])
+
+    def gradients(self, points: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
+        """By the plain path, which is quick to compile: these are wanted for a few points only."""
+        plain, tile = self.objective.plain, min(self.plain.tile(), _FEW_RUNS)
+        with jax.enable_x64(np.dtype(dtype) == np.float64):
+            return over_runs(differentiate, plain, cast(points, dtype), self.data_as(dtype), tile)
+
+    def projections(self, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        with jax.enable_x64(True):
+            shared = (self.data_as(float), jax.device_put(directions))
+            return over_runs(project, self.objective.plain, points, shared, self.plain.tile())
+
+    def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
+        """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
+        flows = settle.unstarted(points, self.objective.free, scales)
+        tile = self.tile(tuned=256 if self._few_points else 64, copies=len(self.objective.free))
+        pace, taken = Pace(), 0
+        with jax.enable_x64(True):
+            while taken < most_steps and len(active := np.flatnonzero(~flows.done)):
+                # Finished runs are dropped between calls. Most finish early, so the early calls are short.
+                count = min(pace.steps, most_steps - taken, max(3, taken // 4))
+                shared = (self.data_as(float), scales, np.int64(count))
+                with pace.timing(count, calls=-(-len(active) // tile)):
+                    stepped = over_runs(settle.settle, self.objective, rows_of(flows, active), shared, tile)
+                set_rows(flows, active, stepped)
+                taken += count
+        if self.objective.tuned and len(again := np.flatnonzero(np.isnan(flows.loss))):
+            set_rows(flows, again, self.plain.settle(points[again], scales, most_steps))
+        return flows

@@ -1,0 +1,75 @@
+"""Kernels for one point, vmapped over tiles of a fixed shape.
+
+A fixed shape is compiled once, and gives each run the same arithmetic whatever its neighbours.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from landscape.sweep.executor import checkpoint
+
+Kernel = Callable[..., Any]
+
+_SECONDS_PER_CALL = 0.1
+_building = threading.Lock()
+
+
+def tiled(kernel: Kernel, *in_axes: tuple[int | None, ...]) -> Kernel:
+    """`kernel(static, ...)`, vmapped once for each `in_axes`, innermost first, and compiled."""
+    with _building:  # two threads that built it at once would each compile their own
+        return _tiled(kernel, in_axes)
+
+
+@cache
+def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...]) -> Kernel:
+    def over_tile(static: Hashable, *arguments: Any) -> Any:
+        function: Kernel = partial(kernel, static)
+        for axes in in_axes:
+            function = jax.vmap(function, axes)
+        return function(*arguments)
+
+    over_tile.__name__ = kernel.__name__
+    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
+    return jax.jit(over_tile, static_argnums=0, compiler_options=options)
+
+
+def over_runs(kernel: Kernel, static: Hashable, runs: Any, shared: Any, tile: int) -> Any:
+    """Apply `kernel(static, run, shared)` to each row of the NumPy arrays in `runs`. There must be at least one."""
+    function = tiled(kernel, (0, None))
+    count = len(jax.tree.leaves(runs)[0])
+    padded = rows_of(runs, np.minimum(np.arange(count + -count % tile), count - 1)) if count % tile else runs
+    parts = []
+    for first in range(0, count, tile):
+        checkpoint()
+        parts.append(jax.tree.map(np.asarray, function(static, rows_of(padded, slice(first, first + tile)), shared)))
+    return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
+
+
+def rows_of(tree: Any, index: np.ndarray | slice) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def set_rows(tree: Any, index: np.ndarray, rows: Any) -> None:
+    jax.tree.map(lambda leaf, new: leaf.__setitem__(index, new), tree, rows)
+
+
+class Pace:
+    """How many steps fit in one compiled call. A call cannot be interrupted, so it has to be short."""
+
+    def __init__(self) -> None:
+        self.steps = 1
+
+    @contextmanager
+    def timing(self, steps: int, calls: int = 1) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        fitting = int(_SECONDS_PER_CALL * steps * calls / max(time.perf_counter() - began, 1e-6))
+        # A call that was cut short is mostly overhead, and says little about a full one.
+        self.steps = max(fitting, 1 if steps >= self.steps else min(self.steps, 4 * fitting + 1))
