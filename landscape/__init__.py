@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from landscape.problems.problem import Problem as Problem
     from landscape.problems.sources import open_problem as open_problem
     from landscape.results.files import load as load
+    from landscape.results.shares import shares as shares
     from landscape.results.status import Status as Status
 
 _HOMES = {
@@ -39,6 +40,7 @@ _HOMES = {
     "open_problem": "problems.sources",
     "plot": "plots.figure",
     "save": "export",
+    "shares": "results.shares",
     "sinusoid": "problems.curves",
     "stability_limit": "kernels.optimisers",
 }

@@ -4,9 +4,9 @@ import numpy as np
 import xarray as xr
 
 from landscape.analysis.plan import Plan, holding, make_plan
-from landscape.analysis.starts import GivenAxes, checked_axes, points_at, problem_settings
+from landscape.analysis.starts import GivenAxes, checked_axes, points_at, problem_settings, with_seeds
 from landscape.analysis.survey import Survey
-from landscape.axes import check_memory
+from landscape.axes import Axes, check_memory
 from landscape.errors import InputError
 from landscape.kernels.optimisers import Descent
 from landscape.problems.problem import Problem
@@ -67,10 +67,10 @@ def descend(
     execution, plan = Execution(block_size, threads, progress), make_plan(problem, checked_axes(problem, axes), descent)
     if record_every is not None and not (isinstance(record_every, int | np.integer) and record_every >= 1):
         raise InputError(f"record_every must be a whole number from 1, not {record_every!r}.")
-    _check_memory(plan, 1)
+    check_result_fits(plan, 1)
     longest = int(plan.probe.steps.max())
     recorded = -(-longest // record_every) + 1 if record_every else 1
-    _check_memory(plan, recorded + 1)
+    check_result_fits(plan, recorded + 1)
 
     def samples(steps: int) -> np.ndarray:
         return np.append(np.arange(0, steps, record_every), steps) if record_every else np.array([steps])
@@ -88,11 +88,12 @@ def descend(
     rows = gather(
         sweep(job, plan.axes, execution, tile=plan.tile, bytes_each=bytes_each, title="Descending"), plan.axes.size
     )
-    result = _ends(plan, rows)
+    result = _ends(plan, plan.axes, rows)
     if record_every:
         paths = {"path_params": (rows["path_params"], "step", "parameter"), "path_loss": (rows["path_loss"], "step")}
         result = result.assign(plan.axes.dataset(paths)).assign_coords(step=samples(longest))
-    return stamped(result, "descent", plan.settings(np.array([longest]) if record_every else plan.probe.steps))
+    steps = np.array([longest]) if record_every else plan.probe.steps
+    return stamped(result, "descent", plan.settings(steps, labelled=False))
 
 
 def basins(
@@ -100,6 +101,7 @@ def basins(
     axes: GivenAxes = None,
     descent: Descent | None = None,
     *,
+    seeds: int | None = None,
     block_size: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -107,20 +109,27 @@ def basins(
     """Run the optimiser from each start, and label each run by the minimum that it reaches.
 
     With no axes, they are chosen for the problem. With no learning rate, the problem is centred and scaled.
+    `seeds` adds an axis of that many seeds for the minibatches.
 
     >>> import landscape as ls
     >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
     >>> result.basin.values.tolist(), result.minimum_params.sel(parameter="b").values.round(4).tolist()
     ([-1, 0, 1], [1.0, 1.8004])
     """
-    execution, plan = Execution(block_size, threads, progress), make_plan(problem, checked_axes(problem, axes), descent)
-    _check_memory(plan, 1)
+    execution = Execution(block_size, threads, progress)
+    plan = make_plan(problem, with_seeds(problem, checked_axes(problem, axes), descent, seeds), descent)
+    check_result_fits(plan, 1)
     survey, rows = first_survey(plan, execution, "Mapping")
+    return stamped(labelled(survey, plan.axes, rows), "basins", survey.plan.settings(survey.plan.probe.steps))
+
+
+def labelled(survey: Survey, axes: Axes, rows: dict[str, np.ndarray], counted: np.ndarray | None = None) -> xr.Dataset:
+    """A survey's runs and minima. Shares are of the `counted` runs, by default all."""
     basin = survey.basins_of(rows["sighting"])
-    result = _ends(plan, rows).assign(plan.axes.dataset({"status": (rows["status"],), "basin": (basin,)}))
+    result = _ends(survey.plan, axes, rows).assign(axes.dataset({"status": (rows["status"],), "basin": (basin,)}))
     result["status"].attrs = flag_attributes()
-    result = result.assign(survey.minima(np.bincount(basin[basin >= 0]) / basin.size))
-    return stamped(result, "basins", survey.plan.settings(survey.plan.probe.steps))
+    sample = basin if counted is None else basin[counted]
+    return result.assign(survey.minima(np.bincount(sample[sample >= 0]) / sample.size))
 
 
 def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, dict[str, np.ndarray]]:
@@ -134,11 +143,11 @@ def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, 
     return survey, rows
 
 
-def _check_memory(plan: Plan, samples: int) -> None:
+def check_result_fits(plan: Plan, samples: int) -> None:
     check_memory(plan.axes.size, 8 * (plan.problem.layout.size + 1) * samples + 24)
 
 
-def _ends(plan: Plan, rows: dict[str, np.ndarray]) -> xr.Dataset:
+def _ends(plan: Plan, axes: Axes, rows: dict[str, np.ndarray]) -> xr.Dataset:
     variables = {"final_params": (rows["final_params"], "parameter")}
-    result = plan.axes.dataset(variables | {name: (rows[name],) for name in ("final_loss", "steps")})
+    result = axes.dataset(variables | {name: (rows[name],) for name in ("final_loss", "steps")})
     return result.assign_coords(parameter=list(plan.problem.layout.names))

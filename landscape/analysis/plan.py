@@ -107,7 +107,7 @@ class Plan:
     def tile(self) -> int:
         return int(np.prod(self.descender.tile_shape(int(self.probe.batch_size[0]))))
 
-    def settings(self, steps: np.ndarray) -> dict[str, Any]:
+    def settings(self, steps: np.ndarray, labelled: bool = True) -> dict[str, Any]:
         descent, varied = self.descent, self._argument_axes.values()
         arguments = {name: _describe(value) for name, value in descent.arguments.items() if name not in varied}
         arguments.pop("nesterov" if descent.is_sgd else "", None)
@@ -123,7 +123,7 @@ class Plan:
             "precision": self.descender.dtype.name,
             "scaling": "automatic" if self.automatic else "none",
         }
-        if self.automatic:
+        if self.automatic or labelled:
             free = [self.problem.layout.names[index] for index in self.surface.objective.free]
             units = dict(zip(free, self.scales.unit.tolist(), strict=True))
             record |= {"units": units, "loss_scale": float(self.scales.loss), "centre": self.centring.centre}
@@ -247,7 +247,9 @@ def _check_optimizer(problem: Problem, descent: Descent, varied: list[str]) -> N
     try:
         jax.eval_shape(update, problem.params, real)
     except Exception as error:
-        raise InputError(f"The optimiser {descent.name} does not work with these arguments ({brief(error)}).") from error
+        raise InputError(
+            f"The optimiser {descent.name} does not work with these arguments ({brief(error)})."
+        ) from error
 
 
 def _describe(value: Any) -> Any:

@@ -7,7 +7,7 @@ from landscape.problems.curves import LeastSquares
 from landscape.sweep.surface import Surface
 
 _DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
-_REFERENCE_POINTS = 5
+_REFERENCE_POINTS = 9
 
 
 def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scales:
@@ -16,8 +16,8 @@ def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scale
     starts, losses = starts[np.isfinite(losses)], losses[np.isfinite(losses)]
     loss_scale = _spread_of_data(surface) or _spread_of_losses(losses)
     if len(starts):
-        # From the better half of the starts: the worse half may lie where the loss explodes.
-        chosen = np.argsort(losses)[np.linspace(0, len(losses) // 2, _REFERENCE_POINTS).astype(int)]
+        # The worst starts are left out, since they may lie where the loss explodes.
+        chosen = np.argsort(losses)[np.linspace(0, 0.75 * (len(losses) - 1), _REFERENCE_POINTS).astype(int)]
         unit = np.array([_unit(surface, starts[chosen], losses[chosen], i, loss_scale) for i in surface.objective.free])
     else:
         unit = np.ones(len(surface.objective.free))
@@ -64,4 +64,4 @@ def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, 
         reached = _DISTANCES[near] * np.sqrt(goal / bend[near]) if bend[near] else np.inf
         found.append(np.sqrt(10) * min(reached, _DISTANCES[far]))
     size = float(np.abs(starts[:, index]).max())
-    return max(float(np.median(found)), 1e-9 * size) if found else size or 1.0
+    return max(float(np.quantile(found, 0.25)), 1e-9 * size) if found else size or 1.0

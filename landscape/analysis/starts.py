@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from landscape.axes import Axes, Columns, as_axes
+from landscape.axes import Axes, Columns, as_axes, check_memory
 from landscape.errors import InputError
+from landscape.kernels.optimisers import Descent
 from landscape.problems.curves import LeastSquares
 from landscape.problems.defaults import default_axes
 from landscape.problems.problem import Problem
@@ -23,6 +24,20 @@ def checked_axes(problem: Problem, given: GivenAxes) -> Axes:
     if not isinstance(problem.loss, LeastSquares):  # a curve was checked when it was made
         problem.check_loss()
     return as_axes(default_axes(problem) if given is None else given)
+
+
+def with_seeds(problem: Problem, axes: Axes, descent: Descent | None, seeds: int | None) -> Axes:
+    """The axes, with a further one of this many seeds."""
+    if seeds is None:
+        return axes
+    if not (isinstance(seeds, int | np.integer) and seeds >= 1):
+        raise InputError(f"seeds must be a whole number from 1, not {seeds!r}.")
+    if axes.paired or "seed" in axes.values:
+        raise InputError("A number of seeds cannot be added to a table of starts, or to axes that have a seed.")
+    if "batch_size" not in axes.values and not 0 < (getattr(descent, "batch_size", 0) or 0) < (problem.points or 0):
+        raise InputError("Seeds only change the order of minibatches. Give a batch size below the number of points.")
+    check_memory(axes.size * seeds, 32)
+    return Axes({**axes.values, "seed": getattr(descent, "seed", 0) + np.arange(seeds)})
 
 
 def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:

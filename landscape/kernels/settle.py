@@ -2,7 +2,8 @@
 
 A step is `−V (Vᵀg / (|λ| + 1/dt))`, from the Hessian's eigenpairs: a short step down the flow while `dt`
 is small, and Newton's step once it is large. It is taken only if the gradient at its end is the one that
-the Hessian foretold, which a jump into another well would not give. That test has no units.
+the Hessian foretold, which a jump into another well would not give. That test has no units. A straight
+step in a curved valley ends up its wall, so it is first nudged back down, across the valley only.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from landscape.kernels.objective import Objective
+from landscape.kernels.objective import Objective, differentiate
 
 MOST_STEPS = 600
 
@@ -67,6 +68,8 @@ class Flow(NamedTuple):
     curvatures: Any
     directions: Any
     dt: Any
+    pace: Any
+    """The most that dt may grow by. A refused step lowers it, or the next would overreach in the same way."""
     steps: Any
     stalls: Any
     growth: Growth
@@ -91,6 +94,7 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
         curvatures=full(0.0, count),
         directions=full(np.eye(count), count, count),
         dt=full(1.0),
+        pace=full(10.0),
         steps=full(0),
         stalls=full(0),
         growth=growth,
@@ -117,23 +121,37 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     slopes, stiffness, _ = _live_directions(flow, free, scales)
     damping = stiffness + 1 / flow.dt
     along = -slopes / damping
-    shift = jnp.zeros_like(flow.point).at[free].set(scales.metric * (flow.directions * along).sum(axis=1))
-    point = flow.point + shift
+
+    def shift(along: jax.Array) -> jax.Array:
+        return scales.metric * (flow.directions * along).sum(axis=1)
+
+    def point_after(along: jax.Array) -> jax.Array:
+        return flow.point + jnp.zeros_like(flow.point).at[free].set(shift(along))
+
+    def surprise_in(gradient: jax.Array) -> jax.Array:
+        return (flow.directions * (gradient - flow.gradient)[:, None]).sum(axis=0) - flow.curvatures * along
+
+    expected_gain = (slopes**2 / damping).sum()
+    # Once dt is past every curvature it no longer matters, and the time that the step spans is less.
+    spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
+    up_the_wall = surprise_in(differentiate(objective, point_after(along), data)[free] * scales.metric)
+    nudge = jnp.where(flow.curvatures * spanned > 3, -up_the_wall / damping, 0)
+    slight = ((shift(nudge) / scales.unit) ** 2).sum() < 0.1 * ((shift(along) / scales.unit) ** 2).sum()
+    point = point_after(along + jnp.where(slight, nudge, 0))
 
     loss, gradient, hessian = objective.derivatives(point, data)
     gradient, hessian = gradient * scales.metric, hessian * jnp.outer(scales.metric, scales.metric)
     finite = jnp.isfinite(loss + gradient.sum() + hessian.sum())
     curvatures, directions = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
 
-    surprise = (flow.directions * (gradient - flow.gradient)[:, None]).sum(axis=0) - flow.curvatures * along
-    expected_gain = (slopes**2 / damping).sum()
-    misfit = (surprise**2 / damping).sum() / expected_gain
+    misfit = (surprise_in(gradient) ** 2 / damping).sum() / expected_gain
     no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss) + ROUNDING * scales.loss
     accepted = finite & (first | ((misfit <= 0.25) & no_rise))
 
-    # Once dt is past every curvature, quartering it changes nothing: cut from the time that the step really spanned.
-    spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
-    dt = jnp.where(accepted, flow.dt * jnp.select([misfit < 1e-3, misfit < 0.1], [10, 3], 1.2), spanned / 4)
+    dt = jnp.where(
+        accepted, flow.dt * jnp.clip((0.1 / misfit) ** 0.2, 0.8, flow.pace), spanned / jnp.where(flow.stalls, 4, 2)
+    )
+    pace = jnp.where(accepted, jnp.minimum(1.2 * flow.pace, 10), 1.2)
     dt = jnp.where(first, 10 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
 
     moved = flow._replace(
@@ -141,7 +159,7 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     )
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
-    new = new._replace(dt=jnp.minimum(dt, 1e150), steps=flow.steps + 1, stalls=stalls)
+    new = new._replace(dt=jnp.fmin(dt, 1e150), pace=pace, steps=flow.steps + 1, stalls=stalls)
     return _take_stock(new, free, scales)
 
 
@@ -183,7 +201,9 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
     growth = flow.growth._replace(loss=jnp.where(flow.steps == 1, flow.loss, flow.growth.loss))
     factor = (abs(here) / growth.first_size).max()
     gain = (growth.loss - flow.loss) / jnp.log2(factor / growth.factor)
-    doubled = Growth(growth.first_size, factor, flow.loss, gain, jnp.where(gain < 0.9 * growth.gain, growth.streak + 1, 0))
+    doubled = Growth(
+        growth.first_size, factor, flow.loss, gain, jnp.where(gain < 0.9 * growth.gain, growth.streak + 1, 0)
+    )
     growth = jax.tree.map(lambda a, b: jnp.where(factor >= 2 * growth.factor, a, b), doubled, growth)
     levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * abs(flow.loss))
 

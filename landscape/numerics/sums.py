@@ -31,6 +31,7 @@ def mean_over_points(terms: Callable[[Any], Sequence[jax.Array]], data: Any, gro
         totals, _ = lax.scan(add_rows, totals, groups)
     if looped < points:
         totals, _ = add_rows(totals, jax.tree.map(lambda column: column[looped:], data))
+    totals = lax.optimization_barrier(totals)  # or XLA unpairs them where there is no loop
     return [part / points for total in totals for part in (total.real, total.imag)][: len(one_row)]
 
 

@@ -45,7 +45,9 @@ def open_problem(
 
 def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, model: str | None) -> Problem:
     table = read_table(path)
-    places = {role: table.find(str(name)) for role, name in {"x": x, "y": y, "sigma": sigma}.items() if name is not None}
+    places = {
+        role: table.find(str(name)) for role, name in {"x": x, "y": y, "sigma": sigma}.items() if name is not None
+    }
     missing = [role for role in "xy" if role not in places]
     spare = [column for column in range(len(table.names)) if column not in places.values()]
     if missing and table.misfit:
@@ -77,5 +79,7 @@ def _from_python(path: Path, name: str) -> Problem:
         sys.path.remove(folder)
     if not isinstance(found, Problem):
         there = [key for key, value in vars(module).items() if isinstance(value, Problem)]
-        raise InputError(f"{path} has no Problem called {name!r}. Write {path}:NAME. It has: {listing(there) or 'none'}.")
+        raise InputError(
+            f"{path} has no Problem called {name!r}. Write {path}:NAME. It has: {listing(there) or 'none'}."
+        )
     return found

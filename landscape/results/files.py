@@ -57,7 +57,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
-    # Through an open file, so that a full disk is an OSError here rather than a failure inside HDF5's clean-up.
+    # Built in memory, so that a full disk is an OSError here rather than a failure inside HDF5's clean-up.
     path.write_bytes(result.drop_encoding().to_netcdf(engine="h5netcdf"))
 
 

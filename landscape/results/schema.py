@@ -1,6 +1,7 @@
 """What every result carries: its kind, its format version and the settings that made it."""
 
 import json
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -21,10 +22,13 @@ RESERVED_NAMES = frozenset(
 
 def stamped(result: xr.Dataset, kind: str, settings: dict[str, Any]) -> xr.Dataset:
     """The result with its provenance attached."""
-    libraries = {name: version(name) for name in ("jax-landscape", "jax", "optax", "numpy", "xarray")}
-    return result.assign_attrs(
-        format_version=FORMAT_VERSION, kind=kind, settings=json.dumps(settings), versions=json.dumps(libraries)
-    )
+    attributes = {"kind": kind, "settings": json.dumps(settings), "versions": _versions()}
+    return result.assign_attrs(format_version=FORMAT_VERSION, **attributes)
+
+
+@cache
+def _versions() -> str:
+    return json.dumps({name: version(name) for name in ("jax-landscape", "jax", "optax", "numpy", "xarray")})
 
 
 def check(result: object, source: str = "This") -> None:

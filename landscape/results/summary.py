@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import xarray as xr
 
 from landscape.errors import listing
@@ -64,3 +65,15 @@ def describe_descent(result: xr.Dataset) -> str:
 
 def describe(result: xr.Dataset) -> list[str]:
     return list(filter(None, [describe_problem(result), describe_start(result), describe_descent(result)]))
+
+
+def fixed_parameters(result: xr.Dataset) -> list[str]:
+    return schema.settings(result)["problem"]["fixed"]
+
+
+def without_noise(result: xr.Dataset) -> np.ndarray:
+    """The minima's parameters for reading, with 0 where the only digits are those of rounding."""
+    params = result["minimum_params"].values
+    units = schema.settings(result)["descent"]["units"]
+    unit = np.array([units.get(name, 0.0) for name in result["parameter"].values])
+    return np.where(np.abs(params) < 1e-10 * unit, 0.0, params)

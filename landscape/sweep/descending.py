@@ -1,7 +1,7 @@
 """Many runs of an optimiser: packed into tiles, advanced in segments, and sampled on the way."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import jax
@@ -45,14 +45,17 @@ class Descender:
     dtype: np.dtype
     points: int
     runs_per_seed: int
+    _settings: dict[int, Setting] = field(default_factory=dict, init=False)
 
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
         if not batch_size:
             return 1, self.surface.tile()
-        tile = self.surface.tile(tuned=2048 if batch_size < 10 else 256, copies=batch_size / self.points)
+        # A step on a few points is so short that a tile must be wide to repay the cost of starting it.
+        wide = next(size for size in (8192, 1024, 256) if 2 * size <= self.surface.runs or size == 256)
+        tile = self.surface.tile(tuned=wide if batch_size < 10 else 256, copies=batch_size / self.points)
         if self.runs_per_seed >= min(tile, self.surface.runs):
-            return 1, min(tile, 256) if self.runs_per_seed <= 512 else tile
+            return 1, tile
         lanes = min(tile, _LANES)
         return int(np.clip(2**22 // self.points, 1, tile // lanes)), lanes
 
@@ -76,10 +79,10 @@ class Descender:
             for steps in np.unique(runs.steps[runs.batch_size == batch_size]).tolist():
                 members = np.flatnonzero((runs.batch_size == batch_size) & (runs.steps == steps))
                 for tile in _pack(members, runs.seed[members], *self.tile_shape(batch_size)):
-                    distinct = len(np.unique(tile))
+                    distinct = min(tile.size, len(members))
 
                     def report(taken: int, done: int = done, distinct: int = distinct) -> None:
-                        checkpoint(_DESCENT_SHARE * (done + taken * distinct) / work)
+                        checkpoint(_DESCENT_SHARE * min((done + taken * distinct) / work, 1))
 
                     with jax.enable_x64(self.dtype == np.float64):
                         set_rows(paths, tile, self._run_tile(method, rows_of(runs, tile), samples(steps), pace, report))
@@ -88,12 +91,17 @@ class Descender:
         paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
         return paths
 
+    def _setting(self, steps: int) -> Setting:
+        if steps not in self._settings:
+            scale = self.surface.objective.layout.unflatten(cast(self.scale, self.dtype))
+            constants = jax.device_put((scale, self.dtype.type(self.loss_scale), self.dtype.type(steps)))
+            self._settings[steps] = Setting(self.surface.data_as(self.dtype), *constants)
+        return self._settings[steps]
+
     def _run_tile(
         self, method: Method, runs: Runs, samples: np.ndarray, pace: Pace, report: Callable[[int], None]
     ) -> Paths:
-        scale = method.objective.layout.unflatten(cast(self.scale, self.dtype))
-        constants = jax.device_put((scale, self.dtype.type(self.loss_scale), self.dtype.type(samples[-1])))
-        setting = Setting(self.surface.data_as(self.dtype), *constants)
+        setting = self._setting(int(samples[-1]))
         position, arguments = cast((runs.start / self.scale, runs.arguments), self.dtype)
         run = tiled(begin, (0, None), (0, None))(method, (position, arguments), setting)
         step_on = tiled(advance, (0, None, None), (0, 0, None))

@@ -1,0 +1,6 @@
+"""`python -m landscape`."""
+
+from landscape.cli.main import main
+
+if __name__ == "__main__":
+    main()

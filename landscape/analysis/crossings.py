@@ -1,0 +1,64 @@
+"""Reading the outcomes along a line: where they change, and where to look next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from landscape.results.shares import tally
+from landscape.results.status import Status
+
+SURE = 0.95
+"""A start whose commonest outcome has less than this share of the seeds is a matter of chance."""
+
+_UNDECIDED = (-Status.UNRESOLVED, -Status.SADDLE)
+
+
+class Crossings(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+    crossing: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+
+
+def brackets(line: np.ndarray, outcome: np.ndarray, sliver: float) -> Crossings:
+    """Neighbouring starts with different outcomes.
+
+    A start right on a boundary stops on its saddle or is left unresolved. A stretch of those that is
+    narrower than `sliver` is no region of its own, and stays inside the bracket.
+    """
+    kept = np.ones(len(line), bool)
+    edges = np.flatnonzero(np.diff(np.isin(outcome, _UNDECIDED), prepend=False, append=False))
+    for first, end in edges.reshape(-1, 2):
+        inside = first > 0 and end < len(line)
+        kept[first:end] = not (inside and line[end - 1] - line[first] < sliver and outcome[first - 1] != outcome[end])
+    line, outcome = line[kept], outcome[kept]
+    change = np.flatnonzero(np.diff(outcome))
+    low, high = line[change], line[change + 1]
+    return Crossings(low, high, (low + high) / 2, outcome[change], outcome[change + 1])
+
+
+def bands(line: np.ndarray, outcome: np.ndarray) -> Crossings:
+    """Where the commonest outcome over seeds changes, and the band around it in which neither side is sure.
+
+    A band runs from the last start at which the outcome below is sure to the first at which the one above is.
+    An outcome that is never sure is taken where it is most common.
+    """
+    kinds, share = tally(outcome)
+    leader, lead = share.argmax(axis=1), share.max(axis=1)
+    firsts = np.flatnonzero(np.diff(leader, prepend=-1))
+    stretches = np.split(np.arange(len(line)), firsts[1:])
+    surest = [rows[lead[rows] >= min(SURE, lead[rows].max())] for rows in stretches]
+    after = firsts[1:]
+    below, above = leader[after - 1], leader[after]
+    ahead, behind = (share[rows, below] - share[rows, above] for rows in (after - 1, after))
+    crossing = line[after - 1] + (line[after] - line[after - 1]) * ahead / (ahead - behind)
+    low, high = line[[rows[-1] for rows in surest[:-1]]], line[[rows[0] for rows in surest[1:]]]
+    return Crossings(low, high, crossing, kinds[below], kinds[above])
+
+
+def steep_cells(outcome: np.ndarray) -> np.ndarray:
+    """The gaps between neighbouring starts across which some share changes by much, and by more than chance."""
+    _, share = tally(outcome)
+    threshold = max(0.1, min(0.5, 1.5 / np.sqrt(outcome.shape[1])))
+    return np.flatnonzero(np.abs(np.diff(share, axis=0)).max(axis=1) > threshold)

@@ -1,0 +1,34 @@
+"""The entry point: every complaint is one line and exit status 2."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from landscape.cli.commands import app
+from landscape.errors import InputError
+
+INTERRUPTED = 130
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        return app(list(arguments), prog_name="landscape", standalone_mode=False) or 0
+    except InputError as error:
+        message = str(error)
+    except typer.TyperException as error:
+        message = f"{error.format_message()} See --help."
+    except MemoryError:
+        message = "The sweep is too large for memory. Use fewer points."
+    print("landscape:", *message.split(), file=sys.stderr)
+    return 2
+
+
+def main() -> None:
+    status = run(sys.argv[1:])
+    if status == INTERRUPTED:
+        print("landscape: stopped.", file=sys.stderr, flush=True)
+        os._exit(status)  # a normal exit would wait for any thread that is still compiling
+    sys.exit(status)

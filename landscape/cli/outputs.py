@@ -1,0 +1,52 @@
+"""Where a command's files go."""
+
+import sys
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import xarray as xr
+
+from landscape.errors import InputError
+from landscape.export import FIGURE_SUFFIXES, check_output, save
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The files that the user named or, if none, a figure and a NetCDF file under the next free default name."""
+
+    named: list[Path]
+    stem: str
+
+    def check(self, source: str) -> None:
+        for path in self.named or [Path(f"{self._free_stem()}.nc")]:
+            check_output(path)
+            if path.exists() and Path(source).exists() and path.samefile(source):
+                raise InputError(f"Cannot write {path}: it is the input.")
+
+    def write(self, result: xr.Dataset, surface: bool = False) -> None:
+        paths = self.named or self._claim()
+        try:
+            # Data first: it took the time, and a figure can be drawn again from it.
+            for path in sorted(paths, key=lambda path: path.suffix.lower() in FIGURE_SUFFIXES):
+                save(result, path, surface=surface)
+                print(f"Wrote {path}", file=sys.stderr)
+        finally:
+            for path in [] if self.named else paths:
+                if path.exists() and not path.stat().st_size:
+                    path.unlink()
+
+    def _free_stem(self) -> str:
+        stems = (self.stem if number == 1 else f"{self.stem}-{number}" for number in count(1))
+        taken = {path.name for path in Path().glob(f"{self.stem}*")}
+        return next(stem for stem in stems if not {f"{stem}.nc", f"{stem}.png"} & taken)
+
+    def _claim(self) -> list[Path]:
+        """Create the data file, empty, so that another command that finishes now takes the next name."""
+        while True:
+            data = Path(f"{self._free_stem()}.nc")
+            try:
+                data.touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            return [data, data.with_suffix(".png")]

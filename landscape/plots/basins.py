@@ -1,0 +1,121 @@
+"""Outcomes as a map, a strip, or shares along a line."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
+
+from landscape.plots.losses import marker_area
+from landscape.plots.style import INK, Palette, add_legend, cell_edges, label_axes
+from landscape.results.shares import CONFIDENCE, tally, wilson_interval
+
+_MOST_BOUNDARIES_LABELLED = 8
+_MOST_CELLS_A_SIDE = 2000
+_HALO = [withStroke(linewidth=2.5, foreground="white")]
+
+
+def draw_map(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, names: list[str]) -> None:
+    """`names` are the horizontal axis and the vertical one. A table of starts is drawn as dots."""
+    palette = Palette.of(result)
+    entries = palette.entries(outcome.values)
+    label_axes(ax, result, names)
+    if outcome.ndim == 1:
+        x, y = (outcome[name].values for name in names)
+        ax.scatter(x, y, c=palette.table[outcome.values], s=marker_area(outcome.size), linewidths=0, rasterized=True)
+    else:
+        # More cells than pixels are thinned, never averaged: a blend of two labels would be a third.
+        outcome = outcome.thin({name: -(-size // _MOST_CELLS_A_SIDE) for name, size in outcome.sizes.items()})
+        x, y = (cell_edges(outcome[name].values) for name in names)
+        ax.pcolormesh(x, y, palette.table[outcome.values], rasterized=True)
+        _outline(ax, x, y, np.where(np.isin(outcome, palette.named) | (outcome < 0), outcome, len(palette.table)))
+    add_legend(ax, entries + _mark_minima(ax, result, palette, names))
+
+
+def draw_strip(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -> None:
+    """Each start's outcome as a colour."""
+    palette, outcome = Palette.of(result), outcome.sortby(name)
+    edges, values = cell_edges(outcome[name].values), outcome.values
+    label_axes(ax, result, [name])
+    changes = np.flatnonzero(np.diff(values)) + 1
+    stretches = np.concatenate([[0], changes, [len(values)]])
+    colours = palette.table[values[stretches[:-1]]][None]
+    ax.pcolormesh(edges[stretches], [0, 1], colours, rasterized=True)
+    ax.set(yticks=[], ylim=(0, 1), xlim=(edges[0], edges[-1]))
+    if "low" in result:
+        _mark_boundaries(ax, result)
+    elif len(changes) < 60:
+        ax.vlines(edges[changes], 0, 1, color=INK, linewidth=0.6)
+    entries = palette.entries(values, with_shares="low" not in result)
+    add_legend(ax, entries + _mark_minima(ax, result, palette, [name]))
+
+
+def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -> None:
+    palette, outcome = Palette.of(result), outcome.sortby(name).transpose(name, "seed")
+    line, seeds = outcome[name].values, outcome.sizes["seed"]
+    kinds, share = tally(outcome.values)
+    for kind, column, low, high in zip(kinds, share.T, *(end.T for end in wilson_interval(share, seeds)), strict=True):
+        colour, order = palette.table[kind], 3 + (kind == 0)
+        ax.fill_between(line, low, high, color=colour, alpha=0.3, linewidth=0)
+        ax.plot(line, column, color=colour, linewidth=2, marker=".", markersize=5, zorder=order)
+    label_axes(ax, result, [name])
+    ax.set(ylabel=f"share of {seeds:,} seeds", ylim=(-0.03, 1.03))
+    ax.margins(x=0.01)
+    entries = palette.entries(outcome.values, with_shares=False)
+    entries.append(Patch(color="#888888", alpha=0.3, linewidth=0, label=f"shading: {CONFIDENCE:.0%} interval"))
+    if result.sizes.get("boundary"):
+        for low, high in zip(result["low"].values, result["high"].values, strict=True):
+            band = ax.axvspan(low, high, facecolor="#FFF3D6", zorder=0, label="band where chance decides")
+        entries.append(band)
+        _mark_boundaries(ax, result)
+    add_legend(ax, entries)
+
+
+def _outline(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> None:
+    """Lines along the edges between cells of different outcomes, unless they would hide the cells."""
+    row, column = np.nonzero(np.diff(labels, axis=1))
+    upright = np.stack([x[column + 1], y[row], x[column + 1], y[row + 1]], axis=1)
+    row, column = np.nonzero(np.diff(labels, axis=0))
+    level = np.stack([x[column], y[row + 1], x[column + 1], y[row + 1]], axis=1)
+    if len(upright) < 25 * labels.shape[0] and len(level) < 25 * labels.shape[1] and labels.shape[1] <= 600:
+        segments = np.concatenate([upright, level]).reshape(-1, 2, 2)
+        ax.add_collection(LineCollection(list(segments), colors=INK, linewidths=0.4, rasterized=True), autolim=False)
+
+
+def _mark_minima(ax: Axes, result: xr.Dataset, palette: Palette, names: list[str]) -> list[Line2D]:
+    """Number the minima that lie within the picture, where its axes are parameters."""
+    if not set(names) <= set(result["parameter"].values):
+        return []
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    marked = False
+    for index in reversed(palette.named):
+        x, y = (*result["minimum_params"].sel(parameter=names).values[index], 0.5)[:2]
+        if left <= x <= right and bottom <= y <= top:
+            marker, size = ("o", 7) if index else ("*", 16)
+            ax.plot(x, y, marker, ms=size, color=palette.table[index], mec=INK, path_effects=_HALO, clip_on=False)
+            ax.annotate(str(index), (x, y), xytext=(7, 5), textcoords="offset points", fontsize=9, path_effects=_HALO)
+            marked = True
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+    key = Line2D([], [], marker="o", color="white", mec=INK, linestyle="", label="where each minimum lies")
+    return [key] if marked else []
+
+
+def _mark_boundaries(ax: Axes, result: xr.Dataset) -> None:
+    crossings, widths = result["crossing"].values, (result["high"] - result["low"]).values
+    if len(crossings) < 60:
+        ax.vlines(crossings, 0, 1, transform=ax.get_xaxis_transform(), color=INK, linewidth=0.8)
+    if len(crossings) > _MOST_BOUNDARIES_LABELLED:
+        return
+    for place, (crossing, width) in enumerate(zip(crossings, widths, strict=True)):
+        digits = int(np.clip(np.log10(max(abs(crossing), width) / width) + 2, 3, 6))
+        ax.annotate(
+            f"{crossing:.{digits}g}",
+            (crossing, 0.88 - 0.09 * (place % 4)),
+            xycoords=ax.get_xaxis_transform(),
+            ha="center",
+            fontsize=9,
+            zorder=6,
+            bbox={"boxstyle": "round,pad=0.2", "facecolor": "white", "linewidth": 0.5},
+        )
