@@ -91,7 +91,7 @@ def as_axes(given: Mapping[str, Any] | pd.DataFrame) -> Axes:
     paired = isinstance(given, pd.DataFrame)
     if paired and not len(given.columns):  # type: ignore[union-attr]
         raise InputError("The table of starts has no columns.")
-    values = {str(name): axis_values(str(name), given[name]) for name in given}
+    values = {str(name): axis_values(str(name), column) for name, column in given.items()}
     return Axes(values, paired)
 
 

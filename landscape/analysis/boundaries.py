@@ -17,7 +17,6 @@ from landscape.errors import InputError
 from landscape.kernels.optimisers import Descent
 from landscape.problems.defaults import frequencies_to_scan
 from landscape.problems.problem import Problem
-from landscape.results.schema import stamped
 from landscape.results.shares import shares
 from landscape.results.status import basin_of, flag_attributes, outcomes, status_of
 from landscape.sweep.executor import Execution
@@ -78,12 +77,12 @@ def boundary(
         merged = {key: by_start(np.concatenate([rows[key], more[key]]))[order] for key in rows}
         rows = {key: column.reshape(-1, *column.shape[2:]) for key, column in merged.items()}
 
-    found = crossings.bands(values, outcome()) if seeds else crossings.brackets(values, outcome()[:, 0], cell)
+    found = (
+        crossings.bands(values, outcome()) if seeds else crossings.brackets(values, outcome()[:, 0], cell, finest[0])
+    )
     counted = np.repeat(np.isin(values, scan), seeds or 1)  # narrowing crowds the starts near boundaries
-    result = labelled(survey, Axes({name: values, **others}), rows, counted).assign(_table(found))
-    if seeds:
-        result = result.assign(shares(result))
-    return stamped(result, "boundary", survey.plan.settings(survey.plan.probe.steps))
+    result = labelled("boundary", survey, Axes({name: values, **others}), rows, counted).assign(_table(found))
+    return result.assign(shares(result)) if seeds else result
 
 
 def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) -> tuple[str, np.ndarray]:
@@ -127,7 +126,7 @@ def _next_starts(
         steep = crossings.steep_cells(outcome)
         low, high = values[steep], values[steep + 1]
     else:
-        low, high, *_ = crossings.brackets(values, outcome[:, 0], cell)
+        low, high, *_ = crossings.brackets(values, outcome[:, 0], cell, finest[0])
     wide = high - low > np.maximum(finest[0], finest[1] * np.maximum(np.abs(low), np.abs(high)))
     if not wide.any() or len(low) > MOST_BRACKETS:
         return np.zeros(0)

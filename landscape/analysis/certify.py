@@ -43,13 +43,13 @@ def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
     """Settle from each point, and certify the end."""
     flow = surface.settle(points, scales)
     free = surface.objective.free
-    size = np.maximum(np.abs(flow.point[:, free]), scales.unit)
+    size = np.fmax(np.abs(flow.point[:, free]), scales.unit)
     scale = settle.loss_scale_at(np.nan_to_num(flow.loss), scales)
     shape = _shape(flow, size / scales.metric, scale)
 
     left_to_gain = np.where(shape.null, np.abs(shape.slopes) / 1e3, shape.slopes**2 / np.abs(shape.curvatures))
     stationary = left_to_gain.sum(axis=1) < 10 * settle.ROUNDING
-    singular = shape.null.any(axis=1)
+    singular = np.asarray(shape.null.any(axis=1))
     # An asymptote ends with no slope and no curvature, as a family does, but the flow kept going after it levelled.
     crept = ((np.abs(flow.point[:, free]) - np.abs(flow.lull.point)) / size).max(axis=1) > 0.15
     growing = flow.growth.streak > settle.RUNAWAY_DOUBLINGS
@@ -62,7 +62,7 @@ def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
         (~stationary, Status.UNRESOLVED),
         (((shape.curvatures < 0) & ~shape.null).any(axis=1), Status.SADDLE),
     ]
-    status = np.select(*zip(*verdicts, strict=True), Status.MINIMUM).astype(np.int8)
+    status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], Status.MINIMUM).astype(np.int8)
 
     loose = np.zeros(size.shape, bool)
     if len(doubtful := np.flatnonzero((status == Status.MINIMUM) & singular)):
@@ -106,6 +106,12 @@ def _try_null_directions(
     walled = (near > settle.ROUNDING).all(axis=0)
     # Along a true family the loss never changes. On a plateau it does, far enough away.
     has_edge = np.any([(np.abs(rise(distance)) > 1e-7).any(axis=0) for distance in _FAR], axis=0)
+    # For a time constant far above the span of the data, say, the edge is many powers of ten towards zero.
+    lone = np.flatnonzero((np.abs(shape.moves[run, direction]) > 1e-3).sum(axis=1) == 1)
+    index = free[np.abs(shape.moves[run, direction]).argmax(axis=1)][lone]
+    has_edge[lone] |= (
+        _matters_elsewhere(surface, flow.point[run[lone]], index, flow.loss[run[lone]]) > 1e-7 * scale[lone]
+    )
 
     # A curved family is walled along a straight line too. Only an isolated minimum draws the flow back to itself.
     pushed = surface.settle(flow.point[run] + _NEAR * moves, scales)
@@ -115,6 +121,15 @@ def _try_null_directions(
     np.logical_or.at(loose, run, in_family[:, None] & (offset > 1e-6))
 
     falls = (near < -1e-9).any(axis=0) | ((pushed.loss - flow.loss[run]) / scale < -1e-9)
-    verdicts = [for_any_direction(~walled & has_edge & ~(near < -1e-9).any(axis=0)), for_any_direction(falls)]
+    level = ~walled & ~(near < -1e-9).any(axis=0)
     nothing_matters = shape.null.all(axis=1) & ~for_any_direction(walled | falls)
-    return np.select([verdicts[0] | nothing_matters, verdicts[1]], [Status.FLAT, Status.SADDLE], Status.MINIMUM), loose
+    flat = for_any_direction(level & has_edge) | nothing_matters
+    return np.select([flat, for_any_direction(falls)], [Status.FLAT, Status.SADDLE], Status.MINIMUM), loose
+
+
+def _matters_elsewhere(surface: Surface, points: np.ndarray, index: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """The largest change of loss when one parameter of each point takes values of any size."""
+    values = np.outer([1, -1], 10.0 ** np.arange(-18, 7, 2)).ravel()
+    trials = np.repeat(points[:, None], len(values), axis=1)
+    trials[np.arange(len(points)), :, index] = values
+    return np.fmax.reduce(np.abs(surface.losses(trials) - losses[:, None]), axis=1)

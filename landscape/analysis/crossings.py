@@ -1,5 +1,6 @@
 """Reading the outcomes along a line: where they change, and where to look next."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,17 +22,25 @@ class Crossings(NamedTuple):
     above: np.ndarray
 
 
-def brackets(line: np.ndarray, outcome: np.ndarray, sliver: float) -> Crossings:
+def brackets(line: np.ndarray, outcome: np.ndarray, cell: float, tolerance: float) -> Crossings:
     """Neighbouring starts with different outcomes.
 
-    A start right on a boundary stops on its saddle or is left unresolved. A stretch of those that is
-    narrower than `sliver` is no region of its own, and stays inside the bracket.
+    Two kinds of sliver are no regions of their own, and stay inside the bracket: starts between different
+    outcomes that stop on the boundary's saddle or are unresolved, over less than a `cell` of the first scan;
+    and anything whose two boundaries both lie within the `tolerance`.
     """
     kept = np.ones(len(line), bool)
     edges = np.flatnonzero(np.diff(np.isin(outcome, _UNDECIDED), prepend=False, append=False))
     for first, end in edges.reshape(-1, 2):
         inside = first > 0 and end < len(line)
-        kept[first:end] = not (inside and line[end - 1] - line[first] < sliver and outcome[first - 1] != outcome[end])
+        kept[first:end] = not (inside and line[end - 1] - line[first] < cell and outcome[first - 1] != outcome[end])
+    line, outcome = line[kept], outcome[kept]
+
+    kept, reach = np.ones(len(line), bool), -np.inf
+    for before, after in pairwise(np.flatnonzero(np.diff(outcome))):
+        if kept[before]:
+            reach = line[before] + tolerance
+        kept[before + 1 : after + 1] = line[after + 1] > reach
     line, outcome = line[kept], outcome[kept]
     change = np.flatnonzero(np.diff(outcome))
     low, high = line[change], line[change + 1]
@@ -60,5 +69,5 @@ def bands(line: np.ndarray, outcome: np.ndarray) -> Crossings:
 def steep_cells(outcome: np.ndarray) -> np.ndarray:
     """The gaps between neighbouring starts across which some share changes by much, and by more than chance."""
     _, share = tally(outcome)
-    threshold = max(0.1, min(0.5, 1.5 / np.sqrt(outcome.shape[1])))
+    threshold = max(0.15, min(0.5, 1.5 / np.sqrt(outcome.shape[1])))
     return np.flatnonzero(np.abs(np.diff(share, axis=0)).max(axis=1) > threshold)

@@ -90,8 +90,10 @@ def descend(
     )
     result = _ends(plan, plan.axes, rows)
     if record_every:
-        paths = {"path_params": (rows["path_params"], "step", "parameter"), "path_loss": (rows["path_loss"], "step")}
-        result = result.assign(plan.axes.dataset(paths)).assign_coords(step=samples(longest))
+        paths = plan.axes.dataset(
+            {"path_params": (rows["path_params"], "step", "parameter"), "path_loss": (rows["path_loss"], "step")}
+        )
+        result = result.assign(paths).assign_coords(step=samples(longest))
     steps = np.array([longest]) if record_every else plan.probe.steps
     return stamped(result, "descent", plan.settings(steps, labelled=False))
 
@@ -120,16 +122,20 @@ def basins(
     plan = make_plan(problem, with_seeds(problem, checked_axes(problem, axes), descent, seeds), descent)
     check_result_fits(plan, 1)
     survey, rows = first_survey(plan, execution, "Mapping")
-    return stamped(labelled(survey, plan.axes, rows), "basins", survey.plan.settings(survey.plan.probe.steps))
+    return labelled("basins", survey, plan.axes, rows)
 
 
-def labelled(survey: Survey, axes: Axes, rows: dict[str, np.ndarray], counted: np.ndarray | None = None) -> xr.Dataset:
+def labelled(
+    kind: str, survey: Survey, axes: Axes, rows: dict[str, np.ndarray], counted: np.ndarray | None = None
+) -> xr.Dataset:
     """A survey's runs and minima. Shares are of the `counted` runs, by default all."""
     basin = survey.basins_of(rows["sighting"])
     result = _ends(survey.plan, axes, rows).assign(axes.dataset({"status": (rows["status"],), "basin": (basin,)}))
     result["status"].attrs = flag_attributes()
     sample = basin if counted is None else basin[counted]
-    return result.assign(survey.minima(np.bincount(sample[sample >= 0]) / sample.size))
+    result = result.assign(survey.minima(np.bincount(sample[sample >= 0]) / sample.size))
+    planned = survey.plan.probe.steps
+    return stamped(result, kind, survey.plan.settings(np.append(planned, max(planned.max(), rows["steps"].max()))))
 
 
 def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, dict[str, np.ndarray]]:

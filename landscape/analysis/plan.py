@@ -108,12 +108,13 @@ class Plan:
         return int(np.prod(self.descender.tile_shape(int(self.probe.batch_size[0]))))
 
     def settings(self, steps: np.ndarray, labelled: bool = True) -> dict[str, Any]:
+        """The record of how runs of these numbers of steps were made."""
         descent, varied = self.descent, self._argument_axes.values()
         arguments = {name: _describe(value) for name, value in descent.arguments.items() if name not in varied}
         arguments.pop("nesterov" if descent.is_sgd else "", None)
         if self.automatic:
             arguments = {"learning_rate": float(self.probe.arguments["learning_rate"].max())} | arguments
-        record = {
+        record: dict[str, Any] = {
             "optimizer": descent.name,
             "arguments": arguments,
             "schedule": descent.schedule,
@@ -146,7 +147,7 @@ class Plan:
 
     @cached_property
     def _centred_phases(self) -> list[str]:
-        """Phases that nobody set start at zero in the middle of the data, where that means the same at any frequency."""
+        """Phases that nobody set start at zero in the middle of the data, which means the same at any frequency."""
         phases = [wave.phase for wave in self.centring.waves if wave.phase]
         return [name for name in phases if name in self.problem.unset and name not in self.axes.values]
 
@@ -215,7 +216,7 @@ def holding(plan: Plan, sharpness: float) -> Plan:
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
     """For each axis that varies an argument of the optimiser, that argument's name."""
-    found = {}
+    found: dict[str, str] = {}
     for axis, values in axes.values.items():
         if axis in problem.layout.index or axis in WHOLE_NUMBER_AXES:
             continue

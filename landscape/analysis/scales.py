@@ -42,26 +42,39 @@ def _spread_of_losses(losses: np.ndarray) -> float:
 
 
 def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, loss_scale: float) -> float:
-    """How far a parameter must move for the loss to bend by its own scale.
+    """How far a parameter must move to have an effect as large as the loss's scale, or all the effect that it can.
 
     This is found by trying distances, since on a plateau the derivatives say nothing of how far off its edge is.
     """
     shifts = np.zeros((2, len(_DISTANCES), starts.shape[1]))
     shifts[:, :, index] = [_DISTANCES, -_DISTANCES]
+    moved = starts[:, None, None] + shifts
     with np.errstate(all="ignore"):
-        around = surface.losses(starts[:, None, None] + shifts)
-        bends = np.abs(around.mean(axis=1) - losses[:, None])
-        bends[bends <= 1e-12 * np.abs(around).max(axis=1)] = 0  # rounding
-    bends[~np.isfinite(around).all(axis=1)] = np.inf  # the edge of the model's domain
-    found = []
-    for bend, loss in zip(bends, losses, strict=True):
-        scale = max(loss_scale, 1e-6 * abs(loss))
-        goal = min(0.1 * scale, 0.3 * bend.max())
-        if goal < 1e-9 * scale or (far := int(np.argmax(bend >= goal))) == 0:
-            continue
-        near = far - 1
-        # Between two distances, take the bend to be quadratic.
-        reached = _DISTANCES[near] * np.sqrt(goal / bend[near]) if bend[near] else np.inf
-        found.append(np.sqrt(10) * min(reached, _DISTANCES[far]))
+        if isinstance(surface.objective.loss, LeastSquares):
+            effects = 2 * surface.prediction_changes(starts[:, None, None], moved).mean(axis=1)
+            rounding = 1e-26 * (losses[:, None] + loss_scale)
+        else:
+            around = surface.losses(moved)
+            effects, rounding = 2 * np.abs(around.mean(axis=1) - losses[:, None]), 1e-12 * np.abs(around).max(axis=1)
+        effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
+    goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses))
+    found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]
     size = float(np.abs(starts[:, index]).max())
     return max(float(np.quantile(found, 0.25)), 1e-9 * size) if found else size or 1.0
+
+
+def _reach(effect: np.ndarray, goal: float) -> float | None:
+    with np.errstate(all="ignore"):
+        ratio = effect[1:] / effect[:-1]
+        stalls = effect[4:] < 4 * effect[2:-2]
+    # A phase, say, has its full effect within a turn. Rounding levels off too, but not after a steady rise.
+    rose = (ratio > 5) & (effect[:-1] > 0)
+    levels_off = np.concatenate([[False] * 3, rose[:-3] & rose[1:-2] & stalls, [False]])
+    ends = np.flatnonzero((effect >= goal) | levels_off)
+    if not len(ends) or not ends[0]:
+        return None
+    far = ends[0]
+    if effect[far] < goal or not effect[far - 1]:
+        return float(_DISTANCES[far - 1])
+    # Between two distances, the effect is taken to be quadratic. The goal is a tenth of the scale.
+    return float(np.sqrt(10) * min(_DISTANCES[far - 1] * np.sqrt(goal / effect[far - 1]), _DISTANCES[far]))

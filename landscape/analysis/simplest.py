@@ -93,11 +93,11 @@ class _Rewriter:
     def _wave_moves(self, values: Values) -> Iterator[Values]:
         """Each wave at a lower alias, mirrored, or half a turn on. None changes it by more than its sign."""
         yield {key: column.copy() for key, column in values.items()}
-        for wave, rounding, mirror, half_turns in product(self.waves, (None, np.round, np.floor), (1, -1), (0, 1)):
+        for wave, rounding, mirror, half_turns in product(self.waves, (None, 0.5, 0.0), (1, -1), (0, 1)):
             moved = {key: column.copy() for key, column in values.items()}
             omega, angle = wave.omega(moved), wave.angle(moved)
             if rounding is not None:
-                shift = 2 * np.pi / self.spacing * rounding(omega * self.spacing / (2 * np.pi))
+                shift = 2 * np.pi / self.spacing * np.floor(omega * self.spacing / (2 * np.pi) + rounding)
                 omega, angle = omega - shift, angle + shift * self.first_x[wave]
             if wave.frequency:
                 moved[wave.frequency] = wave.frequency_for(mirror * omega, moved)

@@ -1,7 +1,7 @@
 """From the axes of a sweep to the parameters at each of its points."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from landscape.problems.curves import LeastSquares
 from landscape.problems.defaults import default_axes
 from landscape.problems.problem import Problem
 
-GivenAxes = Mapping[str, Any] | pd.DataFrame | None
+GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
 
 _MOST_STARTS_RECORDED = 1000
 
@@ -50,12 +50,12 @@ def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:
 
 
 def problem_settings(problem: Problem) -> dict[str, Any]:
-    settings = {
+    settings: dict[str, Any] = {
         "name": problem.name,
         "start": problem.start if problem.layout.size <= _MOST_STARTS_RECORDED else {},
         "fixed": sorted(problem.fixed),
     }
     if isinstance(problem.loss, LeastSquares):
         x, y = problem.labels
-        settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}  # type: ignore[dict-item]
+        settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}
     return settings

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import xarray as xr
 
-from landscape.analysis.identify import Sightings, identify
+from landscape.analysis.identify import Sightings, complexity, identify, one_per_cell
 from landscape.analysis.plan import Plan
 from landscape.analysis.signatures import Signer
 from landscape.analysis.simplest import simplest_form
 from landscape.analysis.verdicts import TAIL_SAMPLES, judge
 from landscape.axes import Axes
+from landscape.results.status import Status
 from landscape.sweep.executor import Execution, gather, sweep
 from landscape.sweep.surface import Surface
+from landscape.sweep.tiles import rows_of
 
 
 @dataclass(eq=False)
@@ -30,23 +32,27 @@ class Survey:
         plan = self.plan
         signer = Signer(plan.surface, plan.scales, plan.problem.points)
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
-        blocks = sweep(
-            lambda index: judge(plan, signer, plan.runs_at(axes, index)),
-            axes,
-            self.execution,
-            tile=plan.tile,
-            bytes_each=8 * (5 * TAIL_SAMPLES * size + 20 * free**2),
-            title=title,
-        )
+        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2)
+
+        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float]:
+            verdicts = judge(plan, signer, plan.runs_at(axes, index))
+            rows = {name: getattr(verdicts, name) for name in ("final_params", "final_loss", "steps", "status")}
+            held = verdicts.status == Status.MINIMUM
+            rest, rows["sighting"] = rows_of(verdicts.rest, np.flatnonzero(held)), np.full(len(index), -1, np.int32)
+            rank = complexity(rest.point[:, plan.surface.objective.free], plan.scales.unit)
+            seen = Sightings(np.floor(verdicts.signature[held]), rest.point, rest.loss, rest.loose.any(axis=1), rank)
+            sightings, rows["sighting"][held] = one_per_cell(seen)
+            return rows, sightings, verdicts.rest.sharpness[verdicts.status == Status.OSCILLATING].max(initial=0)
 
         def numbered() -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
             known = sum(len(part.loss) for part in self._sightings)
-            for index, verdicts in blocks:
-                rows = {name: getattr(verdicts, name) for name in ("final_params", "final_loss", "steps", "status")}
-                yield index, rows | {"sighting": np.where(verdicts.sighting < 0, -1, verdicts.sighting + known)}
-                self._sightings.append(verdicts.sightings)
-                self.sharpest_not_held = max(self.sharpest_not_held, verdicts.sharpest_not_held)
-                known += len(verdicts.sightings.loss)
+            blocks = sweep(job, axes, self.execution, tile=plan.tile, bytes_each=bytes_each, title=title)
+            for index, (rows, sightings, sharpest) in blocks:
+                rows["sighting"][rows["sighting"] >= 0] += known
+                self._sightings.append(sightings)
+                self.sharpest_not_held = max(self.sharpest_not_held, sharpest)
+                known += len(sightings.loss)
+                yield index, rows
 
         return gather(numbered(), axes.size)
 

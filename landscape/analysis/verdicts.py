@@ -6,13 +6,12 @@ import numpy as np
 
 from landscape.analysis import signatures
 from landscape.analysis.certify import Rest, come_to_rest
-from landscape.analysis.identify import Sightings, complexity, one_per_cell
 from landscape.analysis.plan import Plan
 from landscape.analysis.signatures import Signer
-from landscape.kernels.optimisers import stability_limit
+from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, stability_limit
 from landscape.results.status import Status
 from landscape.sweep.descending import Runs
-from landscape.sweep.tiles import rows_of
+from landscape.sweep.tiles import rows_of, set_rows
 
 TAIL_SAMPLES = 12
 _HUGE = 1e6
@@ -20,14 +19,16 @@ _STILL = 0.01  # of the parameters' units
 
 
 class Verdicts(NamedTuple):
+    """One row for each run."""
+
     final_params: np.ndarray
     final_loss: np.ndarray
     steps: np.ndarray
     status: np.ndarray
-    sighting: np.ndarray
-    """Each run's row in `sightings`, or −1."""
-    sightings: Sightings
-    sharpest_not_held: float
+    travelling: np.ndarray
+    """Whether the run is unresolved only because it had not yet arrived."""
+    rest: Rest
+    signature: np.ndarray
 
 
 def tail_steps(steps: int) -> np.ndarray:
@@ -38,23 +39,20 @@ def tail_steps(steps: int) -> np.ndarray:
 
 
 def judge(plan: Plan, signer: Signer, runs: Runs) -> Verdicts:
+    """Where the number of steps is ours to choose, runs that had not arrived are given ten times as many."""
     tails, sound_steps = plan.descender.descend(runs, tail_steps)
-    final = tails[:, -1]
-    final_loss = plan.surface.losses(final)
-    count, size = final.shape
-    status, sighting = np.full(count, Status.DIVERGED, np.int8), np.full(count, -1, np.int32)
-    sightings = Sightings(np.zeros((0, signatures.LENGTH)), np.zeros((0, size)), *np.zeros((3, 0)))
-    sharpest = 0.0
+    final_loss = plan.surface.losses(tails[:, -1])
+    blown = _blew_up(plan, runs, tails[:, -1], final_loss) | (sound_steps < runs.steps)
+    # A run that blew up is given NaN for a tail, from which nothing is settled.
+    labels = _label(plan, signer, runs, np.where(blown[:, None, None], np.nan, tails))
+    verdicts = Verdicts(plan.centring.to_raw(tails[:, -1]), final_loss, sound_steps, *labels)
+    verdicts.status[blown] = Status.DIVERGED
 
-    if len(alive := np.flatnonzero(~_blew_up(plan, runs, final, final_loss) & (sound_steps == runs.steps))):
-        status[alive], rest, signature = _label(plan, signer, rows_of(runs, alive), tails[alive])
-        held = status[alive] == Status.MINIMUM
-        points = rest.point[held]
-        simplicity = complexity(points[:, plan.surface.objective.free], plan.scales.unit)
-        seen = Sightings(np.floor(signature[held]), points, rest.loss[held], rest.loose[held].any(axis=1), simplicity)
-        sightings, sighting[alive[held]] = one_per_cell(seen)
-        sharpest = rest.sharpness[status[alive] == Status.OSCILLATING].max(initial=0)
-    return Verdicts(plan.centring.to_raw(final), final_loss, sound_steps, status, sighting, sightings, sharpest)
+    again = np.flatnonzero(verdicts.travelling & (runs.steps < MOST_DEFAULT_STEPS))
+    if len(again) and plan.descent.steps is None:
+        longer = runs._replace(steps=np.minimum(10 * runs.steps, MOST_DEFAULT_STEPS))
+        set_rows(verdicts, again, judge(plan, signer, rows_of(longer, again)))
+    return verdicts
 
 
 def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
@@ -65,7 +63,9 @@ def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) 
     return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
 
 
-def _label(plan: Plan, signer: Signer, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, Rest, np.ndarray]:
+def _label(
+    plan: Plan, signer: Signer, runs: Runs, tails: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
     def settled(points: np.ndarray) -> tuple[Rest, np.ndarray]:
         rest = come_to_rest(plan.surface, plan.scales, points)
         signature = np.zeros((len(points), signatures.LENGTH))
@@ -75,16 +75,19 @@ def _label(plan: Plan, signer: Signer, runs: Runs, tails: np.ndarray) -> tuple[n
 
     origin, wandering, owner, witnesses = _read_tails(plan, runs, tails)
     rest, signature = settled(origin)
-    status = rest.status.copy()
+    status, travelling = rest.status.copy(), np.zeros(len(tails), bool)
     in_minimum = status == Status.MINIMUM
-    if not plan.descent.is_sgd:
-        status[in_minimum & ~_in_bowl(plan, origin, rest)] = Status.UNRESOLVED
+    if plan.descent.is_sgd:
+        status[_could_coast_out(plan, runs, tails, wandering, rest)] = Status.UNRESOLVED
+    else:
+        travelling = in_minimum & ~_in_bowl(plan, origin, rest)
+        status[travelling] = Status.UNRESOLVED
     status[in_minimum & ~_holds(plan, runs, tails, origin, wandering, rest)] = Status.OSCILLATING
     if len(owner):
         other, other_signature = settled(witnesses)
         differs = (other.status != rest.status[owner]) | (np.abs(other_signature - signature[owner]) > 2).any(axis=1)
         status[owner[differs]] = Status.UNRESOLVED
-    return status, rest, signature
+    return status, travelling & ~wandering, rest, signature
 
 
 def _read_tails(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -135,3 +138,19 @@ def _in_bowl(plan: Plan, origin: np.ndarray, rest: Rest) -> np.ndarray:
     height = plan.surface.losses(origin) - rest.loss
     close = np.linalg.norm(offset / plan.scales.unit, axis=1) < 0.1
     return close | ((height > parabola / 1.5) & (height < 1.5 * parabola))
+
+
+def _could_coast_out(plan: Plan, runs: Runs, tails: np.ndarray, wandering: np.ndarray, rest: Rest) -> np.ndarray:
+    """Whether a run was stopped while its momentum still held enough energy to climb its well's gentlest wall."""
+    momentum, scales = runs.arguments["momentum"], plan.scales
+    could = (momentum > 0) & (runs.steps * (1 - momentum) < 20) & np.isfinite(rest.loss)
+    if not could.any():
+        return could
+    velocity = (tails[could, -1] - tails[could, -2])[:, plan.surface.objective.free] / scales.metric
+    rates = np.maximum(plan.last_rates(runs)[could], 1e-300) / plan.descender.loss_scale
+    kinetic = momentum[could] * (velocity**2).sum(axis=1) / (2 * rates)
+    swing = np.where(wandering[could], np.ptp(plan.surface.losses(tails[could]), axis=1), 0)
+    unit = scales.unit / scales.metric
+    gentlest = np.linalg.eigvalsh(rest.hessian[could] * np.outer(unit, unit))[:, 0]
+    could[could] = np.maximum(kinetic, swing) > np.maximum(gentlest / 8, 1e-4 * scales.loss)
+    return could

@@ -80,7 +80,7 @@ def _lowest(result: xr.Dataset) -> dict[str, Any]:
     loss = result["loss"].where(np.isfinite(result["loss"]))
     if loss.isnull().all():
         return {"loss": math.nan, "params": {}}
-    best = loss.isel(loss.argmin(...))  # type: ignore[arg-type]
+    best = loss.isel(loss.argmin(...))
     return {"loss": best.item(), "params": {name: best[name].item() for name in schema.axis_names(result)}}
 
 
@@ -102,12 +102,15 @@ def _columns(rows: list[list[str]]) -> str:
 def _minima(result: xr.Dataset) -> str:
     if not (count := result.sizes["minimum"]):
         return "No run reached a minimum."
-    params = summary.without_noise(result)[:, :_MOST_PARAMETERS]
+    losses, params = summary.without_noise(result)
     rows = [["minimum", "loss", "share", *result["parameter"].values[:_MOST_PARAMETERS], "sharpness", ""]]
     for index in range(min(count, _MOST_MINIMA)):
         row = result.isel(minimum=index)
-        figures = [f"{row['minimum_loss'].item():.8g}", f"{row['minimum_share'].item():.2%}"]
-        figures += [*(f"{value:.7g}" for value in params[index]), f"{row['minimum_sharpness'].item():.5g}"]
+        figures = [f"{losses[index]:.8g}", f"{row['minimum_share'].item():.2%}"]
+        figures += [
+            *(f"{value:.7g}" for value in params[index, :_MOST_PARAMETERS]),
+            f"{row['minimum_sharpness'].item():.5g}",
+        ]
         rows.append([str(index), *figures, "one of a family" if row["minimum_degenerate"] else ""])
     more = f"\n… and {count - _MOST_MINIMA:,} more, which --json lists." if count > _MOST_MINIMA else ""
     return _columns(rows) + more

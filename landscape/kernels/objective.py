@@ -128,3 +128,11 @@ def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
     data, directions = shared
     assert isinstance(objective.loss, LeastSquares)
     return objective.loss.residuals(objective.layout.unflatten(vector), data) @ directions
+
+
+def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array], x_and_sigma: Any) -> jax.Array:
+    """The mean squared difference between a curve's predictions at two vectors of parameters."""
+    assert isinstance(objective.loss, LeastSquares)
+    x, *sigma = x_and_sigma
+    before, after = map(objective.layout.unflatten, vectors)
+    return objective.loss(after, (x, objective.loss.model(before, x), *sigma))

@@ -17,6 +17,7 @@ from landscape.errors import InputError, listing
 Factory = Callable[..., optax.GradientTransformation]
 
 MOST_STEPS = 2**31 - 1
+MOST_DEFAULT_STEPS = 100_000
 PRECISIONS = ("auto", "float32", "float64")
 
 # Each multiplies the learning rate, as a function of the share of the run that has passed.
@@ -113,11 +114,12 @@ class Descent:
             raise InputError(f"learning_rate must be a number or an optax schedule, not {value!r}.")
         if not isinstance(value, Real | np.ndarray):
             return
-        if not np.isfinite(value).all():
+        values = np.asarray(value, float)
+        if not np.isfinite(values).all():
             raise InputError(f"{name} must be finite.")
-        if name == "learning_rate" and np.min(value) <= 0:
-            raise InputError(f"learning_rate must be above 0, not {np.min(value):g}.")
-        if name == "momentum" and (np.min(value) < 0 or np.max(value) > 1):
+        if name == "learning_rate" and values.min() <= 0:
+            raise InputError(f"learning_rate must be above 0, not {values.min():g}.")
+        if name == "momentum" and (values.min() < 0 or values.max() > 1):
             raise InputError("momentum must lie between 0 and 1.")
 
     def is_real_number(self, name: str) -> bool:
@@ -163,7 +165,7 @@ def default_steps(learning_rate: np.ndarray, momentum: np.ndarray, fewest: int =
     """
     wanted = np.maximum(10 / learning_rate, 40 / np.maximum(1 - momentum, 1e-3))
     counts = np.outer(10 ** np.arange(2, 6), [1, 2, 5]).ravel()
-    return counts[np.searchsorted(counts, np.clip(wanted * (1 - 1e-9), fewest, 100_000))]
+    return counts[np.searchsorted(counts, np.clip(wanted * (1 - 1e-9), fewest, MOST_DEFAULT_STEPS))]
 
 
 def stability_limit(sharpness: Any, momentum: Any = 0.0, nesterov: bool = False) -> Any:

@@ -20,7 +20,7 @@ MOST_STEPS = 600
 # Changes of loss, as shares of the loss's scale.
 NO_CURVATURE = 1e-10
 NO_SLOPE = 1e-12
-CONVERGED = 1e-26
+CONVERGED = 1e-24
 ROUNDING = 1e-13
 LEVEL = 1e-6
 
@@ -72,6 +72,8 @@ class Flow(NamedTuple):
     """The most that dt may grow by. A refused step lowers it, or the next would overreach in the same way."""
     steps: Any
     stalls: Any
+    """Steps in a row that lowered neither the loss nor, by much, what is left to gain."""
+    least_left: Any
     growth: Growth
     lull: Lull
     runaway: Any
@@ -97,10 +99,11 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
         pace=full(10.0),
         steps=full(0),
         stalls=full(0),
+        least_left=full(np.inf),
         growth=growth,
         lull=Lull(points[:, free], full(False), full(-np.inf)),
         runaway=full(False),
-        done=full(False),
+        done=~np.isfinite(points).all(axis=1),
     )
 
 
@@ -118,7 +121,10 @@ def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Arra
 
 def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     free, first = objective.free, flow.steps == 0
-    slopes, stiffness, _ = _live_directions(flow, free, scales)
+    slopes, stiffness, bend = _live_directions(flow, free, scales)
+    # On a ridge a small error decides the outcome, so steps stay short against the time it takes to slide off.
+    sliding = (bend < -1e-3) & (slopes**2 / stiffness > CONVERGED * scales.loss)
+    flow = flow._replace(dt=jnp.minimum(flow.dt, 0.5 / jnp.where(sliding, stiffness, 0).max()))
     damping = stiffness + 1 / flow.dt
     along = -slopes / damping
 
@@ -152,7 +158,7 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
         accepted, flow.dt * jnp.clip((0.1 / misfit) ** 0.2, 0.8, flow.pace), spanned / jnp.where(flow.stalls, 4, 2)
     )
     pace = jnp.where(accepted, jnp.minimum(1.2 * flow.pace, 10), 1.2)
-    dt = jnp.where(first, 10 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
+    dt = jnp.where(first, 1 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
 
     moved = flow._replace(
         point=point, loss=loss, gradient=gradient, hessian=hessian, curvatures=curvatures, directions=directions
@@ -207,6 +213,13 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
     growth = jax.tree.map(lambda a, b: jnp.where(factor >= 2 * growth.factor, a, b), doubled, growth)
     levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * abs(flow.loss))
 
-    converged = (left_to_gain < CONVERGED) | ((left_to_gain < ROUNDING) & (flow.stalls >= 3))
+    closer = left_to_gain < flow.least_left / 2
+    flow = flow._replace(
+        stalls=jnp.where(closer, 0, flow.stalls), least_left=jnp.where(closer, left_to_gain, flow.least_left)
+    )
+    # With no curvature, as at an inflection, there is nothing left to gain well before there is no way left to go.
+    way_to_go = scales.metric * (flow.directions * (slopes / stiffness)).sum(axis=1)
+    arrived = (abs(way_to_go) <= 1e-12 * jnp.maximum(abs(here), scales.unit)).all()
+    converged = ((left_to_gain < CONVERGED) & arrived) | ((left_to_gain < ROUNDING) & (flow.stalls >= 3))
     hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MOST_STEPS)
     return flow._replace(growth=growth, lull=lull, runaway=levelled & ~converged, done=converged | levelled | hopeless)

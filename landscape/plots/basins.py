@@ -7,6 +7,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 
 from landscape.plots.losses import marker_area
 from landscape.plots.style import INK, Palette, add_legend, cell_edges, label_axes
@@ -14,6 +15,7 @@ from landscape.results.shares import CONFIDENCE, tally, wilson_interval
 
 _MOST_BOUNDARIES_LABELLED = 8
 _MOST_CELLS_A_SIDE = 2000
+_BAND = "#FFF3D6"
 _HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
@@ -52,25 +54,49 @@ def draw_strip(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -
     add_legend(ax, entries + _mark_minima(ax, result, palette, [name]))
 
 
-def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -> None:
+def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str, close_ups: list[Axes]) -> None:
+    """Each outcome's share of the seeds. `close_ups` are panels for the `narrow_bands`, if there is room for them."""
     palette, outcome = Palette.of(result), outcome.sortby(name).transpose(name, "seed")
     line, seeds = outcome[name].values, outcome.sizes["seed"]
     kinds, share = tally(outcome.values)
-    for kind, column, low, high in zip(kinds, share.T, *(end.T for end in wilson_interval(share, seeds)), strict=True):
-        colour, order = palette.table[kind], 3 + (kind == 0)
-        ax.fill_between(line, low, high, color=colour, alpha=0.3, linewidth=0)
-        ax.plot(line, column, color=colour, linewidth=2, marker=".", markersize=5, zorder=order)
-    label_axes(ax, result, [name])
-    ax.set(ylabel=f"share of {seeds:,} seeds", ylim=(-0.03, 1.03))
+    for panel in (ax, *close_ups):
+        for kind, column in zip(kinds, share.T, strict=True):
+            colour, order = palette.table[kind], 3 + (kind == 0)
+            panel.fill_between(line, *wilson_interval(column, seeds), color=colour, alpha=0.3, linewidth=0)
+            panel.plot(line, column, color=colour, linewidth=2, marker=".", markersize=5, zorder=order)
+        for low, high in _bands(result):
+            panel.axvspan(low, high, facecolor=_BAND, zorder=0)
+        label_axes(panel, result, [name])
+        panel.set_ylim(-0.03, 1.03)
+    for panel in (ax, *close_ups[:1]):
+        panel.set_ylabel(f"share of {seeds:,} seeds")
+    for panel, (low, high) in zip(close_ups, narrow_bands(result), strict=False):
+        panel.set_xlim(low - 0.6 * (high - low), high + 0.6 * (high - low))
+        panel.set_title(f"chance decides from {low:.6g} to {high:.6g}", fontsize=9)
+        panel.xaxis.set_major_locator(MaxNLocator(4))
     ax.margins(x=0.01)
     entries = palette.entries(outcome.values, with_shares=False)
     entries.append(Patch(color="#888888", alpha=0.3, linewidth=0, label=f"shading: {CONFIDENCE:.0%} interval"))
-    if result.sizes.get("boundary"):
-        for low, high in zip(result["low"].values, result["high"].values, strict=True):
-            band = ax.axvspan(low, high, facecolor="#FFF3D6", zorder=0, label="band where chance decides")
-        entries.append(band)
+    if _bands(result):
+        entries.append(Patch(facecolor=_BAND, label="band where chance decides"))
         _mark_boundaries(ax, result)
     add_legend(ax, entries)
+
+
+def _bands(result: xr.Dataset) -> list[tuple[float, float]]:
+    if "low" not in result or "seed" not in result.dims:
+        return []
+    return list(zip(result["low"].values, result["high"].values, strict=True))
+
+
+def narrow_bands(result: xr.Dataset) -> list[tuple[float, float]]:
+    """The bands of chance that get close-ups: those under a tenth of the line, if there are at most three."""
+    narrow = [(low, high) for low, high in _bands(result) if 10 * (high - low) < np.ptp(_line_of(result))]
+    return narrow if len(narrow) <= 3 else []
+
+
+def _line_of(result: xr.Dataset) -> np.ndarray:
+    return result[result["basin"].dims[0]].values
 
 
 def _outline(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> None:

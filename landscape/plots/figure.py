@@ -24,15 +24,17 @@ def plot(result: xr.Dataset, ax: Axes | None = None, *, surface: bool = False) -
     if ax is None:
         from matplotlib import pyplot  # only here, since importing it picks a backend
 
-        ax = _fresh_axes(pyplot.figure(), result, surface)
-    _draw(ax, result, surface)
-    return ax.get_figure(root=True)  # type: ignore[return-value]
+        panels = _fresh_panels(pyplot.figure(), result, surface)
+    else:
+        panels = [ax]
+    _draw(panels, result, surface)
+    return panels[0].get_figure(root=True)  # type: ignore[return-value]
 
 
 def write_figure(result: xr.Dataset, path: Path, surface: bool) -> None:
     _check_surface(result, surface, None)
     figure = Figure()
-    _draw(_fresh_axes(figure, result, surface), result, surface)
+    _draw(_fresh_panels(figure, result, surface), result, surface)
     figure.savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.15)
 
 
@@ -53,19 +55,25 @@ def _check_surface(result: xr.Dataset, surface: bool, ax: Axes | None) -> None:
         raise InputError("A 3-D surface needs axes that were made with projection='3d'.")
 
 
-def _fresh_axes(figure: Figure, result: xr.Dataset, surface: bool) -> Axes:
-    figure.set_size_inches(10.5 if "basin" in result else 8, 6 if len(_shown(result)[0]) == 2 else 4.8)
+def _fresh_panels(figure: Figure, result: xr.Dataset, surface: bool) -> list[Axes]:
+    """The main panel, then any close-ups."""
+    close_ups = len(basins.narrow_bands(result))
+    height = 7 if close_ups else 6 if len(_shown(result)[0]) == 2 else 4.8
+    figure.set_size_inches(10.5 if "basin" in result else 8, height)
     figure.set_layout_engine("constrained")
-    return figure.add_subplot(projection="3d" if surface else None)
+    if not close_ups:
+        return [figure.add_subplot(projection="3d" if surface else None)]
+    cells = figure.add_gridspec(2, close_ups)
+    return [figure.add_subplot(cells[0, :]), *(figure.add_subplot(cells[1, place]) for place in range(close_ups))]
 
 
-def _draw(ax: Axes, result: xr.Dataset, surface: bool) -> None:
+def _draw(panels: list[Axes], result: xr.Dataset, surface: bool) -> None:
     drawn, others = _shown(result)
     if "basin" in result:
-        title, note = _draw_outcomes(ax, result, drawn, others)
+        title, note = _draw_outcomes(panels, result, drawn, others)
     else:
-        title, note = _draw_losses(ax, result, drawn, others, surface)
-    add_captions(ax, result, title, note)
+        title, note = _draw_losses(panels[0], result, drawn, others, surface)
+    add_captions(panels[0], result, title, note)
 
 
 def _arranged(values: xr.DataArray, drawn: list[str]) -> xr.DataArray:
@@ -91,10 +99,11 @@ def _draw_losses(ax: Axes, result: xr.Dataset, drawn: list[str], others: list[st
     return "The loss landscape" if is_grid else "The loss at which each run ends", note
 
 
-def _draw_outcomes(ax: Axes, result: xr.Dataset, drawn: list[str], others: list[str]) -> tuple[str, str]:
+def _draw_outcomes(panels: list[Axes], result: xr.Dataset, drawn: list[str], others: list[str]) -> tuple[str, str]:
+    ax, *close_ups = panels
     outcome, folded = _arranged(outcome_of(result), drawn), [] if "start" in result.dims else others
     if len(drawn) == 1 and folded == ["seed"]:
-        basins.draw_shares(ax, result, outcome.rename(rest="seed"), drawn[0])
+        basins.draw_shares(ax, result, outcome.rename(rest="seed"), drawn[0], close_ups)
         return "How often each start reaches each minimum", ""
     commonest = outcome.isel(rest=0).copy(data=_commonest(outcome.values))
     if len(drawn) == 2:

@@ -57,8 +57,8 @@ def draw_surface(ax: Axes, loss: xr.DataArray, names: list[str], label: str) -> 
     norm = _norm(loss)
     height = np.ma.filled(norm(_finite(loss)), np.nan)
     ax.plot_surface(*np.meshgrid(*grids), height, cmap=_COLOURS, rcount=150, ccount=150, rasterized=True)  # type: ignore[attr-defined]
-    ticks = np.linspace(0, 1, 5)
-    ax.set(zlabel=label, zticks=ticks, zticklabels=[f"{value:.3g}" for value in norm.inverse(ticks)])
+    ticks = _round_ticks(norm)
+    ax.set(zlabel=label, zticks=norm(ticks), zticklabels=[f"{value:g}" for value in ticks])
     ax.view_init(elev=38, azim=-62)  # type: ignore[attr-defined]
 
 
@@ -81,10 +81,16 @@ def _norm(loss: xr.DataArray) -> Normalize:
     return AsinhNorm(width, low, high) if high - low > 5 * width else Normalize(low, high)
 
 
+def _round_ticks(norm: Normalize) -> np.ndarray:
+    """Values evenly spread along the scale, each with no more digits than it needs."""
+    values = np.asarray(norm.inverse(np.linspace(0, 1, 6)))
+    places = 10.0 ** np.floor(np.log10(np.minimum(np.gradient(values), np.diff(values, prepend=-np.inf)) / 2))
+    ticks = np.round(values / places) * places + 0.0
+    return ticks[(ticks >= values[0] - 1e-6 * places) & (ticks <= values[-1])]
+
+
 def _add_colour_bar(ax: Axes, drawn: object, norm: Normalize, label: str) -> None:
-    ticks = None
-    if isinstance(norm, AsinhNorm):
-        ticks = np.unique([float(f"{value:.2g}") for value in norm.inverse(np.linspace(0.01, 0.99, 7))])
+    ticks = _round_ticks(norm) if isinstance(norm, AsinhNorm) else None
     bar = ax.figure.colorbar(drawn, ax=ax, label=label, ticks=ticks, pad=0.02)  # type: ignore[arg-type]
     if ticks is not None:
         bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

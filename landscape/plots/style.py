@@ -72,10 +72,10 @@ class Palette:
 
     def _title(self, index: int) -> str:
         family = ", a family" if self.result["minimum_degenerate"][index] else ""
-        return f"{index}{' (best)' * (not index)}: loss {self.result['minimum_loss'][index].item():.6g}{family}"
+        return f"{index}{' (best)' * (not index)}: loss {summary.without_noise(self.result)[0][index]:.6g}{family}"
 
     def _where(self, index: int) -> str:
-        params = summary.without_noise(self.result)[index]
+        params = summary.without_noise(self.result)[1][index]
         text = summary.assignments(zip(self.result["parameter"].values, params, strict=True), most=4)
         return "\n" + "\n".join(textwrap.wrap(text.replace(" = ", "="), 48))
 

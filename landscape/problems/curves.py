@@ -58,7 +58,7 @@ def curve(
         if data[0].ndim > 1:
             raise InputError(f"A formula takes a one-dimensional x, and this one has shape {data[0].shape}.")
         tree = parse(model)
-        params = dict.fromkeys(set(tree.names()) - {"x"}, 1.0)
+        params: dict[str, Any] = dict.fromkeys(set(tree.names()) - {"x"}, 1.0)
         fitted: Formula | functions.Function = Formula(tree)
         if "x" not in tree.names() and len(params) > 1:
             raise InputError(f"The formula {model!r} does not use x, the data. It has only {listing(sorted(params))}.")
@@ -93,17 +93,18 @@ def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: A
 
 
 def _columns(x: ArrayLike, y: ArrayLike, sigma: ArrayLike | None) -> tuple[np.ndarray, ...]:
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for role, given in ({"x": x, "y": y} | ({} if sigma is None else {"sigma": sigma})).items():
         try:
             if np.asarray(given).dtype.kind in "cmM":
                 raise TypeError
-            columns[role] = values = np.ma.filled(np.ma.asarray(given, float), np.nan)
+            values: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
         except (TypeError, ValueError):
             raise InputError(f"{role} must hold real numbers.") from None
         if not np.isfinite(values).all():
             place = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
             raise InputError(f"{role}[{place}] is NaN or infinite. Remove that point.")
+        columns[role] = values
     if columns["y"].ndim != 1 or columns["x"].shape[:1] != columns["y"].shape or not columns["y"].size:
         raise InputError(
             f"x and y need one value for each point, and have shapes {columns['x'].shape} and {columns['y'].shape}."

@@ -77,7 +77,7 @@ def _amplitude_and_frequency(problem: Problem, wave: Wave) -> dict[str, np.ndarr
     if count * len(problem.data[0]) > MOST_SCAN_WORK:
         raise InputError(
             f"A scan up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[0]):,} points, and "
-            f"the limit on their product is {MOST_SCAN_WORK:.0e}. Give a range, as in --vary {wave.frequency}=LOW:HIGH:N."
+            f"their product may be {MOST_SCAN_WORK:.0e} at most. Give a range with --vary {wave.frequency}=LOW:HIGH:N."
         )
     axes = {wave.frequency: np.sort(wave.frequency_for(np.linspace(0, nyquist, count + 1)[1:], problem.start))}
     if wave.amplitude:

@@ -71,9 +71,10 @@ def fixed_parameters(result: xr.Dataset) -> list[str]:
     return schema.settings(result)["problem"]["fixed"]
 
 
-def without_noise(result: xr.Dataset) -> np.ndarray:
-    """The minima's parameters for reading, with 0 where the only digits are those of rounding."""
-    params = result["minimum_params"].values
-    units = schema.settings(result)["descent"]["units"]
-    unit = np.array([units.get(name, 0.0) for name in result["parameter"].values])
-    return np.where(np.abs(params) < 1e-10 * unit, 0.0, params)
+def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The minima's losses and parameters for reading, with 0 where the only digits are those of rounding."""
+    losses, params = result["minimum_loss"].values, result["minimum_params"].values
+    descent = schema.settings(result)["descent"]
+    unit = np.array([descent["units"].get(name, 0.0) for name in result["parameter"].values])
+    losses = np.where(np.abs(losses) > 1e-22 * descent["loss_scale"], losses, 0)
+    return losses, np.where(np.abs(params) > 1e-10 * unit, params, 0)

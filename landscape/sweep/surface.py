@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.kernels import settle
-from landscape.kernels.objective import Objective, differentiate, evaluate, project
+from landscape.kernels.objective import Objective, differentiate, evaluate, prediction_change, project
 from landscape.kernels.settle import Flow, Scales
 from landscape.numerics.precision import cast
+from landscape.problems.curves import tree_of
 from landscape.problems.problem import Problem
 from landscape.sweep.tiles import Pace, over_runs, rows_of, set_rows
 
 _FEW_RUNS = 32
+_SAMPLED_POINTS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +87,18 @@ class Surface:
             shared = (self.data_as(float), jax.device_put(directions))
             return over_runs(project, self.objective.plain, points, shared, self.plain.tile())
 
+    def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""
+        x, y, *sigma = self.data
+        data = (x, *sigma)
+        if tree_of(self.objective.loss) and len(y) > _SAMPLED_POINTS:
+            data = rows_of(data, np.random.default_rng(0).choice(len(y), _SAMPLED_POINTS, replace=False))
+        pairs = tuple(ends.reshape(-1, ends.shape[-1]) for ends in np.broadcast_arrays(before, after))
+        tile = Surface(self.objective.plain, data, len(pairs[0])).tile()
+        with jax.enable_x64(True):
+            changes = over_runs(prediction_change, self.objective.plain, pairs, jax.device_put(data), tile)
+        return changes.reshape(after.shape[:-1])
+
     def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
         """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
         flows = settle.unstarted(points, self.objective.free, scales)
@@ -99,6 +113,6 @@ class Surface:
                     stepped = over_runs(settle.settle, self.objective, rows_of(flows, active), shared, tile)
                 set_rows(flows, active, stepped)
                 taken += count
-        if self.objective.tuned and len(again := np.flatnonzero(np.isnan(flows.loss))):
+        if self.objective.tuned and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
             set_rows(flows, again, self.plain.settle(points[again], scales, most_steps))
         return flows
