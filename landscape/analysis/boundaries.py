@@ -91,6 +91,8 @@ def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) ->
     [(name, given)] = line.items()
     if name in WHOLE_NUMBER_AXES:
         raise InputError(f"{name} takes whole numbers, so there is nothing to narrow. Map it with basins.")
+    if name in ("low", "high"):
+        raise InputError(f"The line cannot be called {name!r}, because brackets use that name. Rename the parameter.")
     values = np.unique(axis_values(name, given))
     if len(values) < 2:
         raise InputError(f"The range of {name} is empty: both of its ends are {values[0]:g}.")

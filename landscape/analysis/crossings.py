@@ -69,5 +69,6 @@ def bands(line: np.ndarray, outcome: np.ndarray) -> Crossings:
 def steep_cells(outcome: np.ndarray) -> np.ndarray:
     """The gaps between neighbouring starts across which some share changes by much, and by more than chance."""
     _, share = tally(outcome)
-    threshold = max(0.15, min(0.5, 1.5 / np.sqrt(outcome.shape[1])))
-    return np.flatnonzero(np.abs(np.diff(share, axis=0)).max(axis=1) > threshold)
+    # On this scale sampling error is the same at every share, and the tails of a band count for more.
+    change = np.abs(np.diff(np.arcsin(np.sqrt(share)), axis=0)).max(axis=1)
+    return np.flatnonzero(change > np.clip(2 / np.sqrt(outcome.shape[1]), 0.2, 0.7))

@@ -1,9 +1,11 @@
 """The three sweeps: evaluate, descend, and descend and label."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
-from landscape.analysis.plan import Plan, holding, make_plan
+from landscape.analysis.plan import Plan, make_plan
 from landscape.analysis.starts import GivenAxes, checked_axes, points_at, problem_settings, with_seeds
 from landscape.analysis.survey import Survey
 from landscape.axes import Axes, check_memory
@@ -145,7 +147,7 @@ def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, 
         rows = survey.run(plan.axes, title)
         if not (plan.automatic and plan.descent.is_sgd and survey.sharpest_not_held > plan.sharpest):
             break
-        plan = holding(plan, survey.sharpest_not_held)
+        plan = replace(plan, sharpest=survey.sharpest_not_held)
     return survey, rows
 
 

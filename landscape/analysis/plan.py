@@ -1,6 +1,6 @@
 """Everything about a descent that is decided once for the whole sweep: whose run it is, the rate, the precision."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from landscape.kernels.optimisers import SCHEDULES, Descent, default_steps
 from landscape.kernels.settle import Scales
 from landscape.numerics import precision
 from landscape.problems.centring import Centring, centred
+from landscape.problems.curves import tree_of
 from landscape.problems.defaults import with_starts_from_data
 from landscape.problems.problem import Problem
 from landscape.results.status import Status
@@ -26,6 +27,7 @@ MOST_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
 _PROBE_STARTS = 64
 _ADAPTIVE_RATE = 0.02  # in the parameters' own units
 _AUTOMATIC_STEPS = 200
+_LINE_SEARCH_STEPS = 100
 _PREFIX = "optimizer."
 
 
@@ -59,6 +61,8 @@ class Plan:
             arguments["learning_rate"] = self._automatic_rate * (calm if self.descent.is_sgd else np.sqrt(calm))
         if self.descent.steps is not None:
             steps = np.full(count, self.descent.steps)
+        elif self.descent.searches_lines:
+            steps = np.full(count, _LINE_SEARCH_STEPS)
         elif self.automatic and self.descent.is_sgd:
             steps = default_steps(calm * 10 / _AUTOMATIC_STEPS, momentum, fewest=_AUTOMATIC_STEPS)
         else:
@@ -171,7 +175,7 @@ class Plan:
     def _automatic_rate(self) -> float:
         """Half the stability limit at the sharpest of the probe's starts, and of the minima that they lead to."""
         if not self.descent.is_sgd:
-            return _ADAPTIVE_RATE * min(1, np.sqrt(self.scales.loss / max(self.sharpest, 1e-300)))
+            return 1.0 if self.descent.searches_lines else _ADAPTIVE_RATE
         at_start = self.surface.settle(self._probe_starts, self.scales, most_steps=1).curvatures
         rest = come_to_rest(self.surface, self.scales, self._probe_starts)
         sharpest = max(np.abs(at_start).max(), rest.sharpness[rest.status == Status.MINIMUM].max(initial=0))
@@ -200,6 +204,9 @@ def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
     batched = descent.batch_size is not None or "batch_size" in axes.values
     if batched and problem.points is None:
         raise InputError("Minibatches need data whose arrays all have one row for each point.")
+    if tree_of(problem.loss) is None:
+        sizes = axes.values.get("batch_size", [descent.batch_size])
+        problem.check_loss(min(sizes) if batched else None, with_gradient=True)
     rate_given = "learning_rate" in descent.arguments or "learning_rate" in varied.values()
     automatic = "learning_rate" in descent.argument_names and not rate_given
     _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
@@ -207,11 +214,6 @@ def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
     return Plan(problem, axes, descent, automatic, centring, Surface.of(working, axes.size))
-
-
-def holding(plan: Plan, sharpness: float) -> Plan:
-    """The automatic plan, with a rate low enough for a minimum this sharp."""
-    return replace(plan, sharpest=sharpness)
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:

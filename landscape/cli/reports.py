@@ -33,7 +33,7 @@ def _record(result: xr.Dataset) -> dict[str, Any]:
     record: dict[str, Any] = {}
     if result.attrs["kind"] == "grid":
         record["lowest"] = _lowest(result)
-    if "low" in result:
+    if schema.has_boundaries(result):
         record["boundaries"] = [
             {name: result[name].values[index].item() for name in ("low", "high", "crossing")}
             | {f"basin_{side}": result[f"basin_{side}"].values[index].item() for side in ("below", "above")}
@@ -117,7 +117,7 @@ def _minima(result: xr.Dataset) -> str:
 
 
 def _statuses(result: xr.Dataset) -> str:
-    if "low" in result:  # its starts crowd at the boundaries, so counts of them would mislead
+    if schema.has_boundaries(result):  # its starts crowd at the boundaries, so counts of them would mislead
         return ""
     total, counts = result["status"].size, {status: n for status, n in _counts(result).items() if n}
     lines = _columns([[status.label, f"{count:,}", f"{count / total:.2%}"] for status, count in counts.items()])
@@ -149,7 +149,7 @@ def _shares(result: xr.Dataset) -> str:
 
 
 def _boundaries(result: xr.Dataset) -> str:
-    if "low" not in result:
+    if not schema.has_boundaries(result):
         return ""
     if not (count := result.sizes["boundary"]):
         return "The outcome does not change in this range."

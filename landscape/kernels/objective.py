@@ -1,6 +1,6 @@
 """A problem's loss and its derivatives at one point: the part of a problem that is compiled."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
@@ -37,7 +37,11 @@ class Objective:
             and problem.layout.size <= _MOST_TUNED_PARAMETERS
             and jax.default_backend() == "cpu"
         )
-        loss = problem.loss if isinstance(problem.loss, Hashable) else partial(problem.loss)
+        loss = problem.loss
+        try:
+            hash(loss)
+        except TypeError:  # an object that holds arrays: it is told from others by identity instead
+            loss = partial(loss)
         return Objective(loss, problem.layout, tuple(sorted(map(problem.index_of, problem.fixed))), tuned)
 
     @property

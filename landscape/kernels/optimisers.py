@@ -100,6 +100,11 @@ class Descent:
         return self.optimizer is optax.sgd
 
     @property
+    def searches_lines(self) -> bool:
+        """Such an optimiser finds its own step lengths, and needs few steps."""
+        return "linesearch" in _signature(self.optimizer)
+
+    @property
     def argument_names(self) -> list[str]:
         return list(_signature(self.optimizer))
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from landscape.plots.losses import marker_area
 from landscape.plots.style import INK, Palette, add_legend, cell_edges, label_axes
+from landscape.results import schema
 from landscape.results.shares import CONFIDENCE, tally, wilson_interval
 
 _MOST_BOUNDARIES_LABELLED = 8
@@ -46,11 +47,11 @@ def draw_strip(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -
     colours = palette.table[values[stretches[:-1]]][None]
     ax.pcolormesh(edges[stretches], [0, 1], colours, rasterized=True)
     ax.set(yticks=[], ylim=(0, 1), xlim=(edges[0], edges[-1]))
-    if "low" in result:
+    if schema.has_boundaries(result):
         _mark_boundaries(ax, result)
     elif len(changes) < 60:
         ax.vlines(edges[changes], 0, 1, color=INK, linewidth=0.6)
-    entries = palette.entries(values, with_shares="low" not in result)
+    entries = palette.entries(values, with_shares=not schema.has_boundaries(result))
     add_legend(ax, entries + _mark_minima(ax, result, palette, [name]))
 
 
@@ -84,7 +85,7 @@ def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str, 
 
 
 def _bands(result: xr.Dataset) -> list[tuple[float, float]]:
-    if "low" not in result or "seed" not in result.dims:
+    if not schema.has_boundaries(result) or "seed" not in result.dims:
         return []
     return list(zip(result["low"].values, result["high"].values, strict=True))
 

@@ -110,7 +110,7 @@ def _draw_outcomes(panels: list[Axes], result: xr.Dataset, drawn: list[str], oth
         basins.draw_map(ax, result, commonest, drawn)
     else:
         basins.draw_strip(ax, result, commonest, drawn[0])
-    title = "Where the outcome changes" if "low" in result else "Which minimum each start reaches"
+    title = "Where the outcome changes" if schema.has_boundaries(result) else "Which minimum each start reaches"
     return title, f"the commonest outcome over {listing(folded)}" if folded else ""
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -86,14 +86,18 @@ class Problem:
         given = {**(values or {}), **more}
         return replace(self.start_at(given), fixed=self.fixed | given.keys())
 
-    def check_loss(self) -> None:
-        """Refuse a loss that JAX cannot trace, or that is not one real number."""
+    def check_loss(self, rows: int | None = None, with_gradient: bool = False) -> None:
+        """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""
+        batch = self.data if rows is None else jax.tree.map(lambda leaf: leaf[:rows], self.data)
+        loss = partial(self.loss)  # hashable, whatever the user's object is
         try:
             with jax.enable_x64(True):
-                output = jax.eval_shape(self.loss, self.params, self.data)
+                output = jax.eval_shape(jax.value_and_grad(loss) if with_gradient else loss, self.params, batch)
         except Exception as error:
-            raise InputError(f"JAX cannot trace loss(params, batch) in float64 ({brief(error)}).") from error
-        if getattr(output, "shape", None) != () or output.dtype.kind != "f":
+            where = "in float64" if rows is None else f"on a batch of {rows}"
+            verb = "differentiate" if with_gradient else "trace"
+            raise InputError(f"JAX cannot {verb} loss(params, batch) {where} ({brief(error)}).") from error
+        if not with_gradient and (getattr(output, "shape", None) != () or output.dtype.kind != "f"):
             raise InputError(f"The loss must return one real number, and returned {output}.")
 
 

@@ -15,7 +15,11 @@ MOST_BYTES = 100_000_000
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
-_MISSING = re.compile(r"|-?inf|nan|n/?a|#n/a|null|none|-|\?", re.IGNORECASE)
+_SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
+_MISSING = re.compile(rf"|-?inf|nan|n/?a|null|none|-|\?|{_SHEET_ERROR}", re.IGNORECASE)
+_COMMENT = re.compile(rf"\s*(?!{_SHEET_ERROR}|#+[,;\t])#", re.IGNORECASE)
+_TWO_NUMBERS = re.compile(rf"{_NUMBER.pattern}([\s;]+{_NUMBER.pattern})+")  # as when `1,5 2,5` is split at commas
+_UNIT = re.compile(r"[(\[].*[)\]]|-?|\S{1,3}|\S+/\S+")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -25,7 +29,6 @@ class Table:
     names: list[str]
     cells: pd.DataFrame
     """The text of each cell, indexed by its line in the file."""
-    separator: str
     misfit: str = ""
     """Why the header's names cannot be trusted, if they cannot."""
 
@@ -73,54 +76,57 @@ class Table:
 
 def read_table(path: Path) -> Table:
     lines = _lines(path)
-    separator = _separator(list(lines.values())[-50:], path)
-    rows = {number: row for number, line in lines.items() if any(row := _split(line, separator))}
-    width = Counter(map(len, rows.values())).most_common(1)[0][0]
-    first = _first_row_of_data(rows, width, path)
+    plain = ["" if _COMMENT.match(line) else line for line in lines]
+    separator = _separator([line for line in plain if line.strip()][-50:], path)
+    rows = _rows(plain, separator, path)
+    first = _first_row_of_data(rows, path)
     body = {number: row for number, row in rows.items() if number >= first}
-    width = Counter(map(len, body.values())).most_common(1)[0][0]
+    width = _usual_width(body)
     for number, row in body.items():
         if any(row[width:]) or len(row) < width:
             raise InputError(f"{path}, line {number}: it has {len(row)} value(s), where other rows have {width}.")
     cells = pd.DataFrame([row[:width] for row in body.values()], index=list(body), dtype=object)
-    header = _header([row for number, row in rows.items() if number < first])
+
+    above = [_trimmed(row) for number, row in rows.items() if number < first]
+    if not above and first > 1:  # NumPy writes its header as a comment
+        commented = _rows([lines[first - 2].lstrip("# ")], separator, path).values()
+        above = [row for row in commented if len(row) == width and not any(map(_NUMBER.fullmatch, row))]
+    header = _header(above)
     # A separator at the end of each line leaves a column with no name and no values.
     while width > len(header) and not cells[width - 1].any():
         width -= 1
-    misfit = f"its header has {len(header)} names over {width} columns" if len(header) > width else ""
-    if header and len(header) < width:
-        misfit = f"its header has only {len(header)} names over {width} columns"
+    misfit = f"its header has {len(header)} names over {width} columns" if len(header) not in (0, width) else ""
     names = [name or f"column {i + 1}" for i, name in enumerate(header if header and not misfit else [""] * width)]
-    return Table(path, names, cells.iloc[:, :width], separator, misfit)
+    return Table(path, names, cells.iloc[:, :width], misfit)
 
 
-def _lines(path: Path) -> dict[int, str]:
+def _lines(path: Path) -> list[str]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB for a table.")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as CSV UTF-8.") from error
-    return {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip() and line.lstrip()[0] != "#"}
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        line = line.strip().replace("\t", " ")
+def _rows(lines: list[str], separator: str, path: Path) -> dict[int, list[str]]:
+    """The rows that are not empty, by the line on which they end."""
+    spaced = (line.strip().replace("\t", " ") for line in lines) if separator == " " else lines
+    reader = csv.reader(spaced, delimiter=separator, skipinitialspace=True)
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:
-        return [line]
+        return {reader.line_num: cells for row in reader if any(cells := [cell.strip() for cell in row])}
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
 
 
 def _separator(lines: list[str], path: Path) -> str:
-    """The first separator that splits most lines, and leaves numbers in them."""
+    """The first of the separators that leave a number, and no pair of numbers, in the most rows."""
 
     def fit(separator: str) -> int:
-        rows = [_split(line, separator) for line in lines]
-        return sum(len(row) > 1 and any(map(_NUMBER.fullmatch, row)) and not any(map(_has_two, row)) for row in rows)
+        rows = [row for row in _rows(lines, separator, path).values() if len(row) > 1]
+        return sum(any(map(_NUMBER.fullmatch, row)) and not any(map(_TWO_NUMBERS.fullmatch, row)) for row in rows)
 
     best = max(_SEPARATORS, key=fit)
     if not fit(best):
@@ -128,15 +134,14 @@ def _separator(lines: list[str], path: Path) -> str:
     return best
 
 
-def _has_two(cell: str) -> bool:
-    """Whether a cell is several numbers, as when `1,5 2,5` is split at its commas."""
-    parts = re.split(r"[\s;]+", cell)
-    return len(parts) > 1 and all(map(_NUMBER.fullmatch, parts)) and len(parts[-1].split(",")[0].split(".")[0]) != 3
+def _usual_width(rows: dict[int, list[str]]) -> int:
+    return Counter(len(row) for row in reversed(rows.values()) if any(map(_NUMBER.fullmatch, row))).most_common(1)[0][0]
 
 
-def _first_row_of_data(rows: dict[int, list[str]], width: int, path: Path) -> int:
+def _first_row_of_data(rows: dict[int, list[str]], path: Path) -> int:
     """The line of the first row that has numbers where the table has them. Titles and the header come before it."""
-    last = [row for row in rows.values() if len(row) == width][-50:]
+    width = _usual_width(rows)
+    last = [row for row in rows.values() if len(row) == width and any(map(_NUMBER.fullmatch, row))][-50:]
     numeric = [i for i in range(width) if 2 * sum(bool(_NUMBER.fullmatch(row[i])) for row in last) >= len(last)]
     after_header = False
     for number, row in rows.items():
@@ -150,8 +155,12 @@ def _first_row_of_data(rows: dict[int, list[str]], width: int, path: Path) -> in
     raise InputError(f"{path} has no rows of numbers.")
 
 
+def _trimmed(row: list[str]) -> list[str]:
+    return row[: max(i for i, cell in enumerate(row) if cell) + 1]
+
+
 def _header(above: list[list[str]]) -> list[str]:
-    """The names among the lines above the data: the last of the widest, passing over a row of units."""
-    trimmed = [row[: max(i for i, cell in enumerate(row) if cell) + 1] for row in above]
-    named = [row for row in trimmed if len(row) > 1 and not all(cell[:1] in "([" for cell in row)]
-    return named[-1] if named else []
+    """The names among the lines above the data: the last line with several, unless that one is a row of units."""
+    named = [row for row in above if len(row) > 1]
+    has_units = len(named) > 1 and len(named[-1]) <= len(named[-2]) and all(map(_UNIT.fullmatch, named[-1]))
+    return named[-1 - has_units] if named else []

@@ -13,14 +13,10 @@ _LABELS = np.array([status.label for status in Status], object)
 
 
 def write_csv(result: xr.Dataset, path: Path) -> None:
-    table = _boundary_rows(result) if _is_list_of_boundaries(result) else _run_rows(result)
+    table = _boundary_rows(result) if schema.has_boundaries(result) and "share" not in result else _run_rows(result)
     if descent := schema.settings(result).get("descent"):
         table["scaling"] = descent["scaling"]
     table.rename(columns=_as_text).to_csv(path, index=False)
-
-
-def _is_list_of_boundaries(result: xr.Dataset) -> bool:
-    return result.attrs["kind"] == "boundary" and "share" not in result
 
 
 def _as_text(heading: str) -> str:

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 RESERVED_NAMES = frozenset(
     {"loss", "final_params", "final_loss", "steps", "status", "basin", "parameter", "start", "step", "scaling"}
     | {"path_params", "path_loss", "minimum", "minimum_params", "minimum_loss", "minimum_share"}
-    | {"minimum_sharpness", "minimum_degenerate", "boundary", "low", "high", "crossing", "basin_below"}
+    | {"minimum_sharpness", "minimum_degenerate", "boundary", "crossing", "basin_below"}
     | {"basin_above", "status_below", "status_above", "outcome", "share", "share_low", "share_high"}
 )
 
@@ -49,6 +49,10 @@ def settings(result: xr.Dataset) -> dict[str, Any]:
 def axis_names(result: xr.Dataset) -> list[str]:
     """The axes that still vary in this result, which may be a selection from a larger one."""
     return [name for name in settings(result)["axes"] if name in result.coords and result[name].ndim]
+
+
+def has_boundaries(result: xr.Dataset) -> bool:
+    return "crossing" in result
 
 
 def per_run(result: xr.Dataset) -> xr.DataArray:
