@@ -111,7 +111,7 @@ def label_starts(shape: tuple[int, int]) -> tuple[float, float]:
 
 
 def growth() -> None:
-    print("\n| labelled starts | time | against the row above | peak memory |\n| --- | --- | --- | --- |")
+    print("| labelled starts | time | against the row above | peak memory |\n| --- | --- | --- | --- |")
     previous = None
     for shape in ((100, 1000), (1000, 1000)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
@@ -119,6 +119,7 @@ def growth() -> None:
         ratio = f"{seconds / previous:.1f}×" if previous else ""
         print(f"| {shape[0] * shape[1]:,} | {seconds:.1f} s | {ratio} | {memory:.2f} GB |", flush=True)
         previous = seconds
+    print()
 
 
 def main() -> None:
@@ -126,12 +127,12 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="a few starts, whose times mean nothing")
     small = parser.parse_args().small
     print(f"Python {platform.python_version()}, JAX {jax.__version__}, {os.cpu_count()} cores, {jax.devices()[0]}\n")
+    if not small:
+        growth()  # first, since a child process inherits its parent's peak memory
     print("| job | runs × steps | plain JAX | landscape | ratio | target | compiling | ends agree |")
     print("| --- " * 8 + "|")
     for case in cases():
         print(compare(case, small), flush=True)
-    if not small:
-        growth()
 
 
 if __name__ == "__main__":

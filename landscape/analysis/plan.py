@@ -100,7 +100,9 @@ class Plan:
         seeds = len(np.unique(self.axes.values["seed"])) if self._varies("seed") else 1
         dtype = np.dtype(np.float32 if self._float32_suffices(scale, loss_scale) else float)
         recipe, points = self.descent.recipe(), self.problem.points or 0
-        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, self.surface.runs // seeds)
+        # Squared, since a block may hold a few runs of every kind.
+        alike = self.surface.runs // len(set(zip(self.probe.steps, self.probe.batch_size, strict=True))) ** 2
+        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, alike, seeds)
 
     @cached_property
     def probe(self) -> Runs:
@@ -205,8 +207,8 @@ def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
     if batched and problem.points is None:
         raise InputError("Minibatches need data whose arrays all have one row for each point.")
     if tree_of(problem.loss) is None:
-        sizes = axes.values.get("batch_size", [descent.batch_size])
-        problem.check_loss(min(sizes) if batched else None, with_gradient=True)
+        rows = int(axes.values["batch_size"].min()) if "batch_size" in axes.values else descent.batch_size
+        problem.check_loss(rows, with_gradient=True)
     rate_given = "learning_rate" in descent.arguments or "learning_rate" in varied.values()
     automatic = "learning_rate" in descent.argument_names and not rate_given
     _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])

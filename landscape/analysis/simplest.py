@@ -8,9 +8,9 @@ from itertools import combinations, product
 
 import numpy as np
 
-from landscape.problems.centring import CENTRED_X, Centring
+from landscape.problems.centring import Centring
 from landscape.problems.curves import tree_of
-from landscape.problems.expression import Node, name, on_host
+from landscape.problems.expression import CENTRED_X, Node, name, on_host
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave, find_waves
 

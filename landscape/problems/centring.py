@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.expression import Formula, name
+from landscape.problems.expression import CENTRED_X, Formula, name
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave, find_waves
-
-CENTRED_X = "x - centre"
 
 
 @dataclass(frozen=True)

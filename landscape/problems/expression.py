@@ -84,6 +84,9 @@ FUNCTIONS = {
 }
 OPERATIONS = FUNCTIONS | _from_numpy(2, "add subtract multiply divide") | _from_numpy(1, "negative")
 
+CENTRED_X = "x - centre"
+COLUMNS = ("x", CENTRED_X)
+
 _HOST = {text: operation.host for text, operation in OPERATIONS.items()}
 _TRACED = {text: operation.traced for text, operation in OPERATIONS.items()}
 _FAST = _TRACED | {"sin": trig.sin, "cos": trig.cos}
@@ -94,6 +97,10 @@ def _evaluate(node: Node, values: Mapping[str, Any], functions: Mapping[str, Cal
         return node.value
     if node.operation == "name":
         return values[node.value]
+    if node.operation == "divide" and functions is _FAST and not set(COLUMNS) & set(node.arguments[1].names()):
+        # The same divisor serves every point, and a product is several times quicker than a quotient.
+        top, bottom = (_evaluate(argument, values, functions) for argument in node.arguments)
+        return top * functions["divide"](1.0, bottom)
     return functions[node.operation](*(_evaluate(argument, values, functions) for argument in node.arguments))
 
 

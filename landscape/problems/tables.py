@@ -116,9 +116,10 @@ def _rows(lines: list[str], separator: str, path: Path) -> dict[int, list[str]]:
     spaced = (line.strip().replace("\t", " ") for line in lines) if separator == " " else lines
     reader = csv.reader(spaced, delimiter=separator, skipinitialspace=True)
     try:
-        return {reader.line_num: cells for row in reader if any(cells := [cell.strip() for cell in row])}
+        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
+    return {line: row for line, row in rows if any(row)}
 
 
 def _separator(lines: list[str], path: Path) -> str:

@@ -44,17 +44,18 @@ class Descender:
     loss_scale: float
     dtype: np.dtype
     points: int
-    runs_per_seed: int
+    runs_alike: int
+    """About how many runs of the sweep have the same number of steps and the same batch size."""
+    seeds: int
     _settings: dict[int, Setting] = field(default_factory=dict, init=False)
 
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
-        if not batch_size:
-            return 1, self.surface.tile()
-        # A step on a few points is so short that a tile must be wide to repay the cost of starting it.
-        wide = next(size for size in (8192, 1024, 256) if 2 * size <= self.surface.runs or size == 256)
-        tile = self.surface.tile(tuned=wide if batch_size < 10 else 256, copies=batch_size / self.points)
-        if self.runs_per_seed >= min(tile, self.surface.runs):
+        # A wide tile repays the cost of starting each loop, most of all for a few points, but needs runs to fill it.
+        sizes = (8192, 1024) if 0 < batch_size < 10 else (1024,)
+        wide = next((size for size in sizes if 4 * size <= self.runs_alike), 256)
+        tile = self.surface.tile(tuned=wide, copies=batch_size / self.points if batch_size else 1)
+        if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
             return 1, tile
         lanes = min(tile, _LANES)
         return int(np.clip(2**22 // self.points, 1, tile // lanes)), lanes
@@ -101,10 +102,10 @@ class Descender:
     def _run_tile(
         self, method: Method, runs: Runs, samples: np.ndarray, pace: Pace, report: Callable[[int], None]
     ) -> Paths:
-        setting = self._setting(int(samples[-1]))
+        setting, tuned = self._setting(int(samples[-1])), method.objective.tuned
         position, arguments = cast((runs.start / self.scale, runs.arguments), self.dtype)
-        run = tiled(begin, (0, None), (0, None))(method, (position, arguments), setting)
-        step_on = tiled(advance, (0, None, None), (0, 0, None))
+        run = tiled(begin, (0, None), (0, None), tuned=tuned)(method, (position, arguments), setting)
+        step_on = tiled(advance, (0, None, None), (0, 0, None), tuned=tuned)
 
         page, page_length = None, method.batching.steps_per_page if method.batching else samples[-1] + 1
         taken, positions = 0, []

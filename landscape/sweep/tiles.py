@@ -13,22 +13,25 @@ from typing import Any
 import jax
 import numpy as np
 
+from landscape.kernels.objective import Objective
 from landscape.sweep.executor import checkpoint
 
 Kernel = Callable[..., Any]
 
 _SECONDS_PER_CALL = 0.1
+# XLA would split even a microsecond's loop between threads, though each core already has a tile of its own.
+_TUNED_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _building = threading.Lock()
 
 
-def tiled(kernel: Kernel, *in_axes: tuple[int | None, ...]) -> Kernel:
+def tiled(kernel: Kernel, *in_axes: tuple[int | None, ...], tuned: bool) -> Kernel:
     """`kernel(static, ...)`, vmapped once for each `in_axes`, innermost first, and compiled."""
     with _building:  # two threads that built it at once would each compile their own
-        return _tiled(kernel, in_axes)
+        return _tiled(kernel, in_axes, tuned)
 
 
 @cache
-def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...]) -> Kernel:
+def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...], tuned: bool) -> Kernel:
     def over_tile(static: Hashable, *arguments: Any) -> Any:
         function: Kernel = partial(kernel, static)
         for axes in in_axes:
@@ -36,19 +39,18 @@ def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...]) -> Kerne
         return function(*arguments)
 
     over_tile.__name__ = kernel.__name__
-    options = {"xla_cpu_prefer_vector_width": 512} if jax.default_backend() == "cpu" else None
-    return jax.jit(over_tile, static_argnums=0, compiler_options=options)
+    return jax.jit(over_tile, static_argnums=0, compiler_options=_TUNED_OPTIONS if tuned else None)
 
 
-def over_runs(kernel: Kernel, static: Hashable, runs: Any, shared: Any, tile: int) -> Any:
-    """Apply `kernel(static, run, shared)` to each row of the NumPy arrays in `runs`. There must be at least one."""
-    function = tiled(kernel, (0, None))
+def over_runs(kernel: Kernel, objective: Objective, runs: Any, shared: Any, tile: int) -> Any:
+    """Apply `kernel(objective, run, shared)` to each row of the NumPy arrays in `runs`. There must be at least one."""
+    function = tiled(kernel, (0, None), tuned=objective.tuned)
     count = len(jax.tree.leaves(runs)[0])
     padded = rows_of(runs, np.minimum(np.arange(count + -count % tile), count - 1)) if count % tile else runs
     parts = []
     for first in range(0, count, tile):
         checkpoint()
-        parts.append(jax.tree.map(np.asarray, function(static, rows_of(padded, slice(first, first + tile)), shared)))
+        parts.append(jax.tree.map(np.asarray, function(objective, rows_of(padded, slice(first, first + tile)), shared)))
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
 
 
