@@ -1,0 +1,204 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+from support import SINUSOID_MINIMA
+
+import landscape as ls
+from landscape.cli.main import run
+
+QUICK = "--vary b=0.4:2:9 --lr 0.01 --momentum 0.9"
+WELLS = """
+import landscape as ls
+print("noise from the user's file")
+problem = ls.Problem(lambda p, _: (p["u"] ** 2 - 1) ** 2 + 0.1 * p["u"], {"u": 0.5})
+"""
+
+
+@pytest.fixture
+def landscape(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def landscape(command, status=0):
+        assert run(shlex.split(command)) == status
+        return capsys.readouterr()
+
+    return landscape
+
+
+def test_the_main_job(landscape):
+    table = landscape("basins").out
+    result = ls.load("basins.nc")
+    assert dict(result.basin.sizes) == {"a": 256, "b": 256}
+    assert (result.status == ls.Status.UNRESOLVED).mean() < 0.01
+    np.testing.assert_allclose(result.minimum_params, SINUSOID_MINIMA[: result.sizes["minimum"], :4], atol=1e-5)
+    assert "1.800411" in table
+    assert Path("basins.png").stat().st_size > 10_000
+
+
+def test_default_names_never_replace_a_result(landscape):
+    Path("basins.png").write_text("mine")
+    landscape(f"basins {QUICK}")
+    landscape(f"basins {QUICK}")
+    assert {path.name for path in Path().iterdir()} == {"basins.png"} | {
+        f"basins-{number}.{suffix}" for number in (2, 3) for suffix in ("nc", "png")
+    }
+    assert Path("basins.png").read_text() == "mine"
+
+
+def test_json_has_every_digit(landscape):
+    printed = json.loads(landscape(f"basins {QUICK} --set a=0.5 --fix d=0 --json -o map.nc").out)
+    problem = ls.sinusoid().start_at(a=0.5).fix(d=0)
+    expected = ls.basins(problem, {"b": np.linspace(0.4, 2, 9)}, ls.Descent("sgd", 0.01, momentum=0.9))
+    xr.testing.assert_identical(ls.load("map.nc"), expected)
+    assert [list(item["params"].values()) for item in printed["minima"]] == expected.minimum_params.values.tolist()
+    assert [item["loss"] for item in printed["minima"]] == expected.minimum_loss.values.tolist()
+    assert printed["status"]["minimum"] + printed["status"]["runaway"] == 9
+
+
+def test_boundaries_and_shares(landscape):
+    command = "boundary --vary b=1.3:1.6:7 --lr 0.003 --steps 1000"
+    [edge] = json.loads(landscape(f"{command} --json -o edge.nc").out)["boundaries"]
+    assert edge["low"] < edge["high"] == pytest.approx(1.4727, abs=2e-4)
+    assert (edge["basin_below"], edge["status_above"]) == (0, "minimum")
+    assert "chance from" in landscape(f"{command} --batch-size 5 --seeds 32 -o shares.nc").out
+    first, *_, last = json.loads(landscape("export shares.nc --json").out)["shares"]
+    assert (first["start"], first["outcomes"]["minimum 0"]["share"]) == ({"b": 1.3}, 1)
+    assert last["outcomes"]["minimum 0"]["high"] < 0.11
+
+
+def test_grid_then_export(landscape):
+    assert "at a = 1, b = 1" in landscape("grid --vary a=-2:2:5 --vary b=0.1:10:3:log").out
+    landscape("export grid.nc -o copy.npz -o table.csv -o figure.svg --surface")
+    xr.testing.assert_identical(ls.load("copy.npz"), ls.load("grid.nc"))
+    assert Path("table.csv").read_text().startswith("a,b,loss\n-2.0,0.1,")
+
+
+def test_a_table_and_a_formula(landscape):
+    Path("decay.csv").write_text("t,v\n" + "".join(f"{t},{3 * np.exp(-t / 2)}\n" for t in range(9)))
+    best = json.loads(landscape("basins decay.csv --model a*exp(-x/tau) --vary tau=1,5 --json").out)["minima"][0]
+    assert best["params"] == pytest.approx({"a": 3, "tau": 2})
+
+
+def test_a_problem_in_a_python_file(landscape):
+    Path("wells.py").write_text(WELLS)
+    command = "basins wells.py:problem --vary u=-2:2:4 --optimizer adam --lr 0.05 --arg b1=0.8 --json"
+    minima = json.loads(landscape(command).out)["minima"]
+    assert [item["params"]["u"] for item in minima] == pytest.approx(np.sort(np.roots([4, 0, -4, 0.1]))[[0, 2]])
+
+
+def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
+    assert "not the best fit" in landscape("basins --vary b=0.3,2 --lr 0.01 -o map.nc").out
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("basins --vary f=0:3:100", "no parameter 'f'. Its parameters are a, b, c, d"),
+        ("grid --vary learning_rate=1:2:3", "no parameter 'learning_rate'"),
+        ("basins --set f=1", "--set f=1: The model has no parameter 'f'"),
+        ("basins --fix a=nan", "not finite"),
+        ("basins --set a", "equals sign"),
+        ("basins --vary b=1:1:5", "range is empty"),
+        ("basins --vary b=2:1:5", "range is empty"),
+        ("basins --vary b=0:1:0", "range is empty"),
+        ("basins --vary b=0:inf:5", "not finite"),
+        ("basins --vary b=0:1:5:log", "above 0"),
+        ("basins --vary b=0:1:2 --vary b=0:2:2", "given twice"),
+        ("basins --vary b=0:1:2 --fix b=1", "also given one value"),
+        ("basins --vary learning_rate=1:2:2 --lr 1", "also given one value"),
+        ("basins --vary b=0:1:1e13", "too large for memory"),
+        ("basins --vary a=0:1:1e6 --vary b=0:1:1e6", "too large for memory"),
+        ("basins --lr=-1", "above 0"),
+        ("basins --lr fast", "--lr"),
+        ("basins --colour red", "--colour"),
+        ("basins --optimizer newton", "no optimiser"),
+        ("basins --seeds 5", "batch size"),
+        ("basins --threads 0", "whole number"),
+        ("basins --model 'a*x.real'", "not allowed"),
+        ("basins --x t", "data file"),
+        ("basins nowhere.csv", "no file or built-in"),
+        ("basins good.csv --x time", "no column 'time'. Its columns are t, v"),
+        ("basins holes.csv", "line 3: 'NaN'"),
+        ("basins good.csv -o good.csv", "it is the input"),
+        ("basins broken.py:problem", "ZeroDivisionError"),
+        ("basins empty.py:problem", "no Problem called 'problem'"),
+        ("basins -o missing/map.nc", "no folder"),
+        ("basins -o folder.nc", "a folder"),
+        ("basins -o map.txt", "suffix"),
+        ("basins -o " + "m" * 300 + ".nc", "Cannot write"),
+        ("grid --vary b=0:1:5 --surface", "two --vary"),
+        ("boundary", "exactly one --vary"),
+        ("export good.csv -o map.png", "only .nc and .npz"),
+        ("export nowhere.nc", "no such file"),
+        ("draw", "draw"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command, cause):
+    files = {"good.csv": "t,v\n1,2\n2,3\n", "holes.csv": "t,v\n1,2\n2,NaN\n", "broken.py": "1/0", "empty.py": ""}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    Path("folder.nc").mkdir()
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr("landscape.sweep.tiles._tiled", lambda *_: pytest.fail("work began"))
+    printed = landscape(command, status=2)
+    assert cause in printed.err
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
+    assert {path.name: path.read_text() for path in Path().iterdir() if path.is_file()} == files
+
+
+@pytest.mark.parametrize("command", ["", "grid", "basins", "boundary", "export"])
+def test_help_has_examples(landscape, command):
+    assert "Examples" in landscape(f"{command} --help").out
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_help_does_not_import_jax():
+    code = "import sys; from landscape.cli.main import run; run(['basins', '--help']); print('jax' in sys.modules)"
+    assert python(code).endswith("False\n")
+
+
+def test_using_the_library_changes_no_global_setting():
+    code = """
+import jax, matplotlib, numpy
+def settings(): return dict(jax.config.values), str(dict.copy(matplotlib.rcParams)), numpy.geterr()
+before = settings()
+from landscape import *
+grid(sinusoid(), {"b": [1]})
+print(all(dict(old).items() <= dict(new).items() if isinstance(old, dict) else old == new
+          for old, new in zip(before, settings())))
+"""
+    assert python(code) == "True\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_a_sweep_that_would_take_days(tmp_path):
+    code = """
+from landscape.sweep import descending
+from landscape.cli.main import main
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+real = descending.checkpoint
+descending.checkpoint = lambda share: (share and print(flush=True), real(share))
+main()
+"""
+    command = [sys.executable, "-c", code, "basins", "--lr", "0.001", "--steps", "2000000000"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1] == "landscape: stopped.\n"
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert not list(tmp_path.iterdir())

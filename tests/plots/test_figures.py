@@ -1,0 +1,87 @@
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.image import imread
+
+import landscape as ls
+from landscape.plots.style import BEST
+
+
+def drawn(result, **options):
+    figure = Figure()
+    ax = figure.add_subplot()
+    assert ls.plot(result, ax=ax, **options) is figure
+    return ax
+
+
+def legend_of(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_every_kind_of_result_is_drawn(results, tmp_path):
+    for result in results.values():
+        ls.save(result, tmp_path / "figure.png")
+        assert imread(tmp_path / "figure.png").std() > 0.03
+
+
+@pytest.mark.parametrize(("suffix", "start"), [(".png", b"\x89PNG"), (".svg", b"<?xml"), (".PDF", b"%PDF")])
+def test_formats(results, tmp_path, suffix, start):
+    ls.save(results["contours"], tmp_path / f"figure{suffix}", surface=True)
+    assert (tmp_path / f"figure{suffix}").read_bytes().startswith(start)
+
+
+def test_a_map_colours_each_cell_by_its_outcome_in_any_order_of_axes(small_map):
+    ax = drawn(small_map.isel(b=slice(None, None, -1)))
+    cells = np.asarray(ax.collections[0].get_array())
+    np.testing.assert_array_equal((cells == to_rgb(BEST)).all(axis=-1), small_map.basin == 0)
+    np.testing.assert_array_equal(np.ptp(cells, axis=-1) == 0, small_map.basin < 0)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("starting b", "starting a")
+    assert legend_of(ax)[0].startswith("0 (best): loss 0 ")
+    assert any(text.startswith("runaway") for text in legend_of(ax))
+
+
+def test_small_print_says_whose_run_it_is(small_map):
+    title = drawn(small_map).get_title("left")
+    assert "learning rate 0.01, momentum 0.9" in title
+    assert "raw parameters" in title
+    assert "scaled automatically" in drawn(ls.basins(ls.sinusoid(), {"b": [1, 2]})).get_title("left")
+
+
+def test_a_curve_shows_the_losses_and_a_volume_its_lowest(results):
+    np.testing.assert_array_equal(drawn(results["curve"]).lines[0].get_ydata(), results["curve"].loss)
+    np.testing.assert_array_equal(drawn(results["volume"]).collections[0].get_array(), results["volume"].loss.min("c"))
+
+
+def test_shares_are_drawn_along_the_line(results):
+    ax = drawn(results["shares"])
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), results["shares"].share.sel(outcome="minimum 0"))
+    assert "band where chance decides" in legend_of(ax)
+
+
+def test_a_logarithmic_axis_is_drawn_as_one():
+    ax = drawn(ls.grid(ls.sinusoid(), {"a": np.geomspace(1e-3, 1, 9), "b": np.linspace(0.01, 3, 9)}))
+    assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "log")
+
+
+@pytest.mark.parametrize("formula", ["log(a)*b*x", "0*a*b*x", "log(-a*a - 1)*b*x", "exp(300*a*b*x)", "a*b*x - 1e9"])
+@pytest.mark.parametrize("axes", [{"a": np.linspace(-1, 1, 8)}, {"a": np.linspace(-1, 1, 8), "b": np.arange(8)}])
+def test_losses_that_are_constant_vast_or_not_finite(formula, axes, tmp_path):
+    ls.save(ls.grid(ls.curve(formula, [1, 2], [1, 2]), axes), tmp_path / "figure.png")
+    assert imread(tmp_path / "figure.png").std() > 0.03
+
+
+def test_users_text_is_not_read_as_mathematics(tmp_path):
+    problem = replace(ls.sinusoid(), labels=(r"$\bad{$", "<b>cost</b>"))
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ls.save(ls.grid(problem, {"b": [1, 2]}), tmp_path / "figure.svg")
+    assert r"&lt;b&gt;cost&lt;/b&gt; against $\bad{$" in (tmp_path / "figure.svg").read_text()
+
+
+def test_a_surface_needs_a_grid_over_two_axes(results):
+    for kind in ("curve", "map"):
+        with pytest.raises(ls.InputError, match="two axes"):
+            ls.plot(results[kind], surface=True)

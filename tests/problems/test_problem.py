@@ -1,0 +1,73 @@
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import landscape as ls
+
+
+class Layer(NamedTuple):
+    weight: object
+    bias: object
+
+
+def sum_of_squares(params, _):
+    return sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(params))
+
+
+@pytest.mark.parametrize(
+    ("params", "names"),
+    [
+        (1, ["p"]),
+        (np.zeros(2), ["p[0]", "p[1]"]),
+        ([1, (2,)], ["p[0]", "p[1][0]"]),
+        ({"net/one": Layer(np.zeros((2, 1)), 0)}, ["net.one.weight[0,0]", "net.one.weight[1,0]", "net.one.bias"]),
+    ],
+)
+def test_every_number_in_a_pytree_has_a_name(params, names):
+    assert list(ls.Problem(sum_of_squares, params).start) == names
+
+
+def test_one_element_of_an_array_can_be_varied_and_another_fixed():
+    problem = ls.Problem(sum_of_squares, {"w": np.array([1, 2, 3])}).fix({"w[1]": 0.1})
+    ends = ls.descend(problem, {"w[2]": [4, 8]}, ls.Descent("sgd", 0.25, steps=1))
+    np.testing.assert_array_equal(ends.final_params, [[0.5, 0.1, 2], [0.5, 0.1, 4]])
+
+
+def test_a_loss_may_be_an_unhashable_object():
+    @dataclass
+    class Distance:
+        target: np.ndarray
+
+        def __call__(self, params, _):
+            return jnp.sum((params - self.target) ** 2)
+
+    result = ls.basins(ls.Problem(Distance(np.array([2.0, 3.0])), np.zeros(2)), {"p[0]": [0, 1]})
+    np.testing.assert_allclose(result.minimum_params, [[2, 3]])
+
+
+def test_later_changes_to_the_users_arrays_do_not_reach_the_problem():
+    y = np.ones(3)
+    problem = ls.curve("a*x", np.ones(3), y)
+    y[:] = 5
+    assert ls.grid(problem, {"a": [1]}).loss.item() == 0
+
+
+@pytest.mark.parametrize(
+    ("loss", "data", "descent", "cause"),
+    [
+        (lambda p, _: p * jnp.ones(2), None, None, "one real number"),
+        (lambda p, _: np.sin(p), None, None, "cannot trace"),
+        (lambda p, _: jax.lax.while_loop(lambda q: q < 3, lambda q: 2 * q, p), None, None, "cannot differentiate"),
+        (sum_of_squares, np.array([1, np.nan]), None, r"data\[1\] is NaN"),
+        (sum_of_squares, "text", None, "real numbers"),
+        (sum_of_squares, None, ls.Descent(batch_size=2), "one row for each point"),
+        (lambda p, batch: p * batch @ jnp.ones(4), np.ones(4), ls.Descent(batch_size=2), "batch of 2"),
+    ],
+)
+def test_bad_problems(loss, data, descent, cause):
+    with pytest.raises(ls.InputError, match=cause):
+        ls.basins(ls.Problem(loss, 1.0, data), {"p": [1]}, descent)

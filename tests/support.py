@@ -1,0 +1,62 @@
+"""Independent answers, and problems that several tests use."""
+
+import numpy as np
+
+import landscape as ls
+
+X = 0.2 * np.arange(-50, 50)
+Y = np.sin(X)
+MOMENTUM = ls.Descent("sgd", 0.01, momentum=0.9, steps=1000)
+
+# From a separate float64 program: a, b, c, d, loss and the greatest curvature.
+SINUSOID_MINIMA = np.array(
+    [
+        [1, 1, 0, 0, 0, 38.030],
+        [0.222671, 0.515473, 3.094846, 0.009273, 0.45084750, 3.683],
+        [0.190568, 1.465181, -3.118912, 0.004037, 0.45877359, 3.306],
+        [0.111122, 1.800411, 0.060286, 0.004885, 0.47110916, 2.000],
+        [0.079078, 2.127335, -3.041481, 0.005163, 0.47425219, 2.000],
+        [0.061789, 2.450690, 0.140265, 0.005284, 0.47550530, 2.000],
+        [0.050982, 2.771966, -2.961539, 0.005345, 0.47613066, 2.000],
+        [0.043583, 3.091858, 0.219219, 0.005379, 0.47648864, 2.000],
+        [0.038197, 3.410762, -2.883895, 0.005399, 0.47671347, 2.000],
+    ]
+)
+
+
+def sinusoid_gradient(w, x=X, y=Y):
+    """By hand, for parameters along the last axis."""
+    a, b, c, d = np.moveaxis(w, -1, 0)[..., None]
+    sine, cosine = np.sin(b * x + c), np.cos(b * x + c)
+    twice = 2 * (a * sine + d - y)
+    return np.stack([twice * sine, twice * a * cosine * x, twice * a * cosine, twice], axis=-1).mean(axis=-2)
+
+
+def heavy_ball(w, rate, momentum, steps, batches=None, x=X, y=Y):
+    w, velocity = np.array(w, float), 0.0
+    for step in range(steps):
+        rows = slice(None) if batches is None else batches[step]
+        velocity = momentum * velocity + sinusoid_gradient(w, x[rows], y[rows])
+        w = w - (rate(step) if callable(rate) else rate) * velocity
+    return w
+
+
+def surface(function, u=1.0, v=1.0):
+    return ls.Problem(lambda p, _: function(p["u"], p["v"]), {"u": u, "v": v})
+
+
+def square(half_width, count):
+    return {"u": np.linspace(-half_width, half_width, count), "v": np.linspace(-half_width, half_width, count)}
+
+
+def himmelblau(u, v):
+    return (u * u + v - 11) ** 2 + (u + v * v - 7) ** 2
+
+
+def statuses(result):
+    return {status.label: count for status in ls.Status if (count := int((result.status == status).sum()))}
+
+
+def reached(result, name):
+    """A parameter of the minimum that each run reached, or NaN."""
+    return np.append(result.minimum_params.sel(parameter=name), np.nan)[result.basin]
