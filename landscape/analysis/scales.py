@@ -55,7 +55,8 @@ def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, 
             rounding = 1e-26 * (losses[:, None] + loss_scale)
         else:
             around = surface.losses(moved)
-            effects, rounding = 2 * np.abs(around.mean(axis=1) - losses[:, None]), 1e-12 * np.abs(around).max(axis=1)
+            effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
+            rounding = 1e-12 * (np.abs(around).max(axis=1) + loss_scale)
         effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
     goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses))
     found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]

@@ -59,16 +59,16 @@ class _Rewriter:
     def simplify(self, values: Values) -> Values:
         target = self._predict(values)
         values = {key: column.copy() for key, column in values.items()}
-        negatives, frequency = self._cost(values)
+        cost = self._cost(values)
         for _ in range(3):  # a rewriting of one term can open the way for another
             for trial in self._rewritings(values):
-                fewer, lower = self._cost(trial)
-                rows = np.flatnonzero((fewer < negatives) | ((fewer == negatives) & (lower < frequency * (1 - 1e-9))))
-                if not len(rows):
+                new_cost = self._cost(trial)
+                change = np.where(np.isclose(new_cost, cost, rtol=1e-9, atol=0), 0, np.sign(new_cost - cost))
+                if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
                     continue
                 error = np.abs(self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows])
                 rows = rows[(error <= self.tolerance).all(axis=0)]
-                negatives[rows], frequency[rows] = fewer[rows], lower[rows]
+                cost[:, rows] = new_cost[:, rows]
                 for key, column in trial.items():
                     values[key][rows] = column[rows]
         return values
@@ -77,12 +77,14 @@ class _Rewriter:
         shape = (len(self.columns["x"]), len(next(iter(values.values()))))
         return np.broadcast_to(on_host(self.tree, values | self.columns), shape)
 
-    def _cost(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
-        """The negative parameters, of which a frequency counts for most, and the sum of the frequencies."""
-        zero = np.zeros(len(next(iter(values.values()))))
-        frequencies = {wave.frequency for wave in self.waves}
-        negatives = sum(((values[key] < 0) * (3 if key in frequencies else 1) for key in self.signed), zero)
-        return negatives, sum((np.abs(wave.omega(values)) for wave in self.waves), zero)
+    def _cost(self, values: Values) -> np.ndarray:
+        """In order of weight: the negative frequencies, the sum of the frequencies, and the negative parameters."""
+        cost = np.zeros((3, len(next(iter(values.values())))))
+        for wave in self.waves:
+            cost[0] += values[wave.frequency] < 0 if wave.frequency else 0
+            cost[1] += np.abs(wave.omega(values))
+        cost[2] = sum(values[key] < 0 for key in self.signed)
+        return cost
 
     def _rewritings(self, values: Values) -> Iterator[Values]:
         flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]

@@ -9,7 +9,7 @@ import pandas as pd
 from landscape.axes import Axes, Columns, as_axes, check_memory
 from landscape.errors import InputError
 from landscape.kernels.optimisers import Descent
-from landscape.problems.curves import LeastSquares
+from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import default_axes
 from landscape.problems.problem import Problem
 
@@ -21,7 +21,7 @@ _MOST_STARTS_RECORDED = 1000
 def checked_axes(problem: Problem, given: GivenAxes) -> Axes:
     if not isinstance(problem, Problem):
         raise InputError(f"Expected a Problem, as from ls.curve or ls.Problem, not {type(problem).__name__}.")
-    if not isinstance(problem.loss, LeastSquares):  # a curve was checked when it was made
+    if tree_of(problem.loss) is None:
         problem.check_loss()
     return as_axes(default_axes(problem) if given is None else given)
 

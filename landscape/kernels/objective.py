@@ -13,6 +13,7 @@ import numpy as np
 from landscape.numerics.sums import mean_over_points
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.expression import Formula
+from landscape.problems.isolation import IsolatedLoss
 from landscape.problems.layout import Layout
 from landscape.problems.problem import Problem
 
@@ -42,6 +43,7 @@ class Objective:
             hash(loss)
         except TypeError:  # an object that holds arrays: it is told from others by identity instead
             loss = partial(loss)
+        loss = loss if isinstance(loss, LeastSquares) else IsolatedLoss(loss)
         return Objective(loss, problem.layout, tuple(sorted(map(problem.index_of, problem.fixed))), tuned)
 
     @property

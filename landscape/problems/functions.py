@@ -11,6 +11,7 @@ from jax.extend import core
 
 from landscape.errors import InputError, brief
 from landscape.problems.expression import Node, apply, name, number
+from landscape.problems.isolation import call_isolated, shape_in_float64, without_jit
 
 _SAME_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "expm1", "log", "log1p", "sqrt", "abs", "erf")
 _PRIMITIVES = {text: text for text in _SAME_NAME} | {
@@ -34,9 +35,10 @@ class Function:
     style: Literal["params, x", "x, params", "x, keywords"]
 
     def __call__(self, params: Mapping[str, jax.Array], x: jax.Array) -> jax.Array:
+        function = without_jit(self.function)
         if self.style == "x, keywords":
-            return self.function(x, **params)
-        return self.function(params, x) if self.style == "params, x" else self.function(x, params)
+            return call_isolated(lambda x, params: function(x, **params), x, params)
+        return call_isolated(function, *((params, x) if self.style == "params, x" else (x, params)))
 
 
 def adapt(function: Callable[..., Any], given: Collection[str]) -> tuple[Function, list[str]]:
@@ -57,8 +59,7 @@ def adapt(function: Callable[..., Any], given: Collection[str]) -> tuple[Functio
 def as_tree(model: Function, params: Mapping[str, Any], x: np.ndarray) -> Node | None:
     """The function as an expression tree, or None if it does anything that a formula cannot."""
     try:
-        with jax.enable_x64(True):
-            traced, output = jax.make_jaxpr(model, return_shape=True)(params, x)
+        output = shape_in_float64(model, params, x)
     except Exception as error:
         raise InputError(
             f"JAX cannot trace the model ({brief(error)}). Write it with jax.numpy, as f(params, x) or f(x, a, b, ...)."
@@ -67,6 +68,8 @@ def as_tree(model: Function, params: Mapping[str, Any], x: np.ndarray) -> Node |
         raise InputError(f"The model must return one number for each of the {len(x)} points, and returned {output}.")
     if x.ndim > 1 or "x" in params:
         return None
+    with jax.enable_x64(True):
+        traced = jax.make_jaxpr(model)(params, x)
     return _read(traced, [*map(name, sorted(params)), name("x")])
 
 

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from landscape.errors import InputError, brief, listing
+from landscape.problems.isolation import IsolatedLoss, shape_in_float64
 from landscape.problems.layout import Layout
 
 
@@ -89,10 +90,9 @@ class Problem:
     def check_loss(self, rows: int | None = None, with_gradient: bool = False) -> None:
         """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""
         batch = self.data if rows is None else jax.tree.map(lambda leaf: leaf[:rows], self.data)
-        loss = partial(self.loss)  # hashable, whatever the user's object is
+        loss = partial(IsolatedLoss(self.loss))  # hashable, whatever the user's object is
         try:
-            with jax.enable_x64(True):
-                output = jax.eval_shape(jax.value_and_grad(loss) if with_gradient else loss, self.params, batch)
+            output = shape_in_float64(jax.value_and_grad(loss) if with_gradient else loss, self.params, batch)
         except Exception as error:
             where = "in float64" if rows is None else f"on a batch of {rows}"
             verb = "differentiate" if with_gradient else "trace"

@@ -19,7 +19,7 @@ _SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
 _MISSING = re.compile(rf"|-?inf|nan|n/?a|null|none|-|\?|{_SHEET_ERROR}", re.IGNORECASE)
 _COMMENT = re.compile(rf"\s*(?!{_SHEET_ERROR}|#+[,;\t])#", re.IGNORECASE)
 _TWO_NUMBERS = re.compile(rf"{_NUMBER.pattern}([\s;]+{_NUMBER.pattern})+")  # as when `1,5 2,5` is split at commas
-_UNIT = re.compile(r"[(\[].*[)\]]|-?|\S{1,3}|\S+/\S+")
+_UNIT = re.compile(r"[(\[].*[)\]]|-?|\S{1,3}/\S{1,3}")
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -163,5 +163,5 @@ def _trimmed(row: list[str]) -> list[str]:
 def _header(above: list[list[str]]) -> list[str]:
     """The names among the lines above the data: the last line with several, unless that one is a row of units."""
     named = [row for row in above if len(row) > 1]
-    has_units = len(named) > 1 and len(named[-1]) <= len(named[-2]) and all(map(_UNIT.fullmatch, named[-1]))
+    has_units = len(named) > 1 and len(named[-1]) <= len(named[-2]) and any(map(_UNIT.fullmatch, named[-1]))
     return named[-1 - has_units] if named else []

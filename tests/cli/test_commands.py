@@ -64,7 +64,7 @@ def test_json_has_every_digit(landscape):
 
 def test_boundaries_and_shares(landscape):
     command = "boundary --vary b=1.3:1.6:7 --lr 0.003 --steps 1000"
-    [edge] = json.loads(landscape(f"{command} --json -o edge.nc").out)["boundaries"]
+    [edge] = json.loads(landscape(f"{command} --tolerance 1e-4 --json -o edge.nc").out)["boundaries"]
     assert edge["low"] < edge["high"] == pytest.approx(1.4727, abs=2e-4)
     assert (edge["basin_below"], edge["status_above"]) == (0, "minimum")
     assert "chance from" in landscape(f"{command} --batch-size 5 --seeds 32 -o shares.nc").out

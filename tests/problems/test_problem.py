@@ -49,6 +49,28 @@ def test_a_loss_may_be_an_unhashable_object():
     np.testing.assert_allclose(result.minimum_params, [[2, 3]])
 
 
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["plain", "jitted"])
+@pytest.mark.parametrize("used_before", [False, True])
+def test_a_loss_that_closes_over_numpy_arrays_works_for_us_and_for_its_owner(wrap, used_before):
+    target = np.array([2.1, 3.3])
+    loss = wrap(lambda p, _: jnp.sum((p - target) ** 2))
+    earlier = jax.jit(jax.grad(loss))
+    if used_before:
+        earlier(jnp.zeros(2), None)
+    result = ls.basins(ls.Problem(loss, np.zeros(2)), {"p[0]": [0, 1]})
+    np.testing.assert_allclose(result.minimum_params, [target], rtol=1e-10)
+    later = jax.jit(jax.vmap(jax.grad(loss), (0, None)))
+    np.testing.assert_allclose(later(jnp.zeros((1, 2)), None), [-2 * target], rtol=1e-6)
+
+
+def test_a_model_that_closes_over_numpy_arrays():
+    x = np.linspace(0, 1, 5)
+    basis = np.cos(x)
+    problem = ls.curve(lambda x, a, b: a * basis + b * x, x, 2 * basis + 3 * x)
+    np.testing.assert_allclose(ls.basins(problem, {"a": [0, 1]}).minimum_params, [[2, 3]])
+    np.testing.assert_allclose(jax.jit(jax.vmap(lambda a: a * basis))(jnp.ones(1)), [basis], rtol=1e-6)
+
+
 def test_later_changes_to_the_users_arrays_do_not_reach_the_problem():
     y = np.ones(3)
     problem = ls.curve("a*x", np.ones(3), y)

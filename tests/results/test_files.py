@@ -31,7 +31,8 @@ def test_plain_libraries_open_the_files(small_map, tmp_path):
 
 def as_csv(result, folder):
     ls.save(result, folder / "result.csv")
-    return pd.read_csv(folder / "result.csv", float_precision="round_trip")
+    text = pd.read_csv(folder / "result.csv", dtype=object)
+    return text.astype({name: float for name in text if name.split("_")[0] not in ("status", "outcome", "scaling")})
 
 
 def test_csv_holds_every_digit_of_every_run(small_map, tmp_path):

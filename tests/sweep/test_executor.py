@@ -95,7 +95,9 @@ def test_accelerators_take_the_plain_path_and_agree(small_map, monkeypatch):
 
 def test_an_interrupt_stops_the_workers(request):
     # A process started in the background ignores SIGINT.
-    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)))
+    request.addfinalizer(
+        partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
+    )
     cancelled, started = threading.Event(), []
 
     def job(index):
