@@ -65,12 +65,15 @@ class Descent:
         **arguments: Any,
     ) -> None:
         factory, bound = _unwrap(optimizer)
+        bound |= arguments.pop("arguments", {})  # how dataclasses.replace passes them
         given = bound | {k: v for k, v in {"learning_rate": learning_rate, **arguments}.items() if v is not None}
         if factory is optax.sgd:
             given.setdefault("momentum", 0.0)
         if schedule is not None and schedule not in SCHEDULES:
             raise InputError(f"There is no schedule {schedule!r}. The schedules are {listing(list(SCHEDULES))}.")
-        if schedule is not None and (callable(learning_rate) or "learning_rate" not in _signature(factory)):
+        if schedule is not None and (
+            callable(given.get("learning_rate")) or "learning_rate" not in _signature(factory)
+        ):
             raise InputError(f"The {schedule} schedule needs a learning rate that is a number.")
         if precision not in PRECISIONS:
             raise InputError(f"There is no precision {precision!r}. Choose from {listing(PRECISIONS)}.")

@@ -185,8 +185,8 @@ def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.
     scale = loss_scale_at(flow.loss, scales)
     bend = jnp.where(abs(flow.curvatures) > noise, flow.curvatures * reach**2 / scale, 0)
     dead = (abs(bend) < NO_CURVATURE) & (abs(slopes) * reach < NO_SLOPE * scale)
-    # No step goes much further than the parameters' own size, however straight the slope.
-    stiffness = jnp.maximum(abs(flow.curvatures) + noise, abs(slopes) / reach)
+    # Unless the slope curves up, no step down it goes much further than the parameters' own size.
+    stiffness = jnp.maximum(abs(flow.curvatures) + noise, jnp.where(bend > 0, 0, abs(slopes) / reach))
     return jnp.where(dead, 0, slopes), jnp.where(dead, 1 / reach**2 * scale, stiffness), bend
 
 

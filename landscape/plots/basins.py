@@ -116,14 +116,17 @@ def _mark_minima(ax: Axes, result: xr.Dataset, palette: Palette, names: list[str
     if not set(names) <= set(result["parameter"].values):
         return []
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
-    marked = False
-    for index in reversed(palette.named):
+    marked: list[np.ndarray] = []
+    for index in palette.named:
         x, y = (*result["minimum_params"].sel(parameter=names).values[index], 0.5)[:2]
         if left <= x <= right and bottom <= y <= top:
-            marker, size = ("o", 7) if index else ("*", 16)
-            ax.plot(x, y, marker, ms=size, color=palette.table[index], mec=INK, path_effects=_HALO, clip_on=False)
-            ax.annotate(str(index), (x, y), xytext=(7, 5), textcoords="offset points", fontsize=9, path_effects=_HALO)
-            marked = True
+            style = {"marker": "o", "ms": 7} if index else {"marker": "*", "ms": 16, "zorder": 4}
+            ax.plot(x, y, color=palette.table[index], mec=INK, path_effects=_HALO, clip_on=False, **style)  # type: ignore[arg-type]
+            place = ax.transAxes.inverted().transform(ax.transData.transform((x, y)))
+            crowded = any(np.abs(place - other).max() < 0.035 for other in marked)
+            offset = {"xytext": (-7, -12) if crowded else (7, 5), "ha": "right" if crowded else "left"}
+            ax.annotate(str(index), (x, y), textcoords="offset points", fontsize=9, path_effects=_HALO, **offset)  # type: ignore[arg-type]
+            marked.append(place)
     ax.set(xlim=(left, right), ylim=(bottom, top))
     key = Line2D([], [], marker="o", color="white", mec=INK, linestyle="", label="where each minimum lies")
     return [key] if marked else []

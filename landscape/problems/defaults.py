@@ -31,15 +31,17 @@ def with_starts_from_data(problem: Problem) -> Problem:
 
 def default_axes(problem: Problem) -> dict[str, np.ndarray]:
     """The problem's own ranges; or a sinusoid's amplitude and frequency; or two parameters around their starts."""
-    free = [name for name in problem.layout.names if name not in problem.fixed]
-    if ranges := {name: span for name, span in problem.ranges.items() if name in free}:
-        return {name: np.linspace(*span, SIDE) for name, span in ranges.items()}
-    if wave := _scannable_wave(problem):
-        return _amplitude_and_frequency(problem, wave)
-    side = int(np.clip(math.sqrt(_MAP_WORK / (problem.points or 1)), 16, SIDE))
+    if problem.ranges:
+        return {name: np.linspace(*span, SIDE) for name, span in problem.ranges.items()}
     start = problem.start
-    # Not quite symmetric about the start, so that no row falls on zero, where models tend to be singular.
-    return {name: start[name] + (abs(start[name]) or 1) * np.linspace(-2.01, 2, side) for name in free[:2]}
+    if wave := _scannable_wave(problem):
+        axes = _amplitude_and_frequency(problem, wave)
+        return {name: v if name in problem.unset else np.union1d(v, [start[name]]) for name, v in axes.items()}
+    free = [name for name in problem.layout.names if name not in problem.fixed]
+    half = int(np.clip(math.sqrt(_MAP_WORK / (problem.points or 1)), 16, SIDE)) // 4 * 2 - 1
+    # An odd number of steps to each side keeps the start on the map, and zero, where models tend to be singular, off.
+    steps = 2 * np.arange(-half, half + 1) / half
+    return {name: start[name] + (abs(start[name]) or 1) * steps for name in free[:2]}
 
 
 def frequencies_to_scan(problem: Problem, name: str, low: float, high: float) -> int:

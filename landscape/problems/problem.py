@@ -37,7 +37,7 @@ class Problem:
     labels: tuple[str, str] = ("x", "y")
     """What a curve's columns are called."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """What to map when no axes are given."""
+    """What to map when no axes are given. Giving a parameter a value takes it off this map."""
 
     def __post_init__(self) -> None:
         if not callable(self.loss):
@@ -80,7 +80,8 @@ class Problem:
         given, vector = {**(values or {}), **more}, self.vector.copy()
         for name, value in given.items():
             vector[self.index_of(name)] = value
-        return replace(self, params=self.layout.unflatten(vector), unset=self.unset - given.keys())
+        ranges = {name: span for name, span in self.ranges.items() if name not in given}
+        return replace(self, params=self.layout.unflatten(vector), unset=self.unset - given.keys(), ranges=ranges)
 
     def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
         """The same problem with these parameters frozen. An axis may still vary them from run to run."""

@@ -97,6 +97,14 @@ def test_the_automatic_rate_is_lowered_for_a_sharp_minimum_that_its_probe_missed
     assert "oscillating" not in statuses(result)
 
 
+def test_a_polynomial_in_calendar_years_is_solved_from_every_start():
+    x = np.arange(1900.0, 2020)
+    y = np.sin(x / 50)
+    result = ls.basins(ls.curve("a*x^2 + b*x + c", x, y), {"a": np.linspace(-1, 3, 7), "b": np.linspace(-1, 3, 7)})
+    assert statuses(result) == {"minimum": 49}
+    np.testing.assert_allclose(result.minimum_params, [np.polyfit(x, y, 2)], rtol=1e-6)
+
+
 def test_a_saturated_logistic_is_a_plateau():
     x = np.linspace(30, 70, 41)
     problem = ls.curve("a/(1 + exp(-(c + d*x)))", x, 2 / (1 + np.exp(29 - 0.5 * x)))

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -139,6 +140,11 @@ def test_an_optimiser_argument_that_shares_a_parameters_name():
     problem = ls.Problem(lambda p, _: p["momentum"] ** 2 / 2, {"momentum": 1.0})
     result = ls.descend(problem, {"momentum": [1, 2], "optimizer.momentum": [0, 0.5]}, ls.Descent("sgd", 0.5, steps=2))
     np.testing.assert_allclose(result.final_params[..., 0], [[0.25, 0], [0.5, 0]])
+
+
+def test_a_descent_can_be_copied_with_changes():
+    changed = dataclasses.replace(ls.Descent("nesterov", 0.1, momentum=0.5), steps=7, learning_rate=0.2)
+    assert changed == ls.Descent("nesterov", 0.2, momentum=0.5, steps=7)
 
 
 def test_recorded_paths():

@@ -43,6 +43,15 @@ def test_the_default_scan_enters_every_well_up_to_nyquist(points):
     assert np.diff(b, prepend=0).max() <= 2 * np.pi / np.ptp(x) / 5
 
 
+def test_a_value_that_was_set_is_never_lost_to_the_default_axes():
+    assert list(default_axes(ls.sinusoid().start_at(a=0.5))) == ["b"]
+    x = np.arange(20.0)
+    assert 0.1234 in default_axes(ls.sinusoid(x, np.sin(x)).start_at(b=0.1234))["b"]
+    tau = default_axes(ls.curve("a*exp(-x/tau)", x, x, {"tau": 7}))["tau"]
+    assert 7 in tau
+    assert 0 not in tau
+
+
 @pytest.mark.parametrize(("x", "cause"), [(np.arange(50_000.0), "Give a range"), (np.ones(5), "at every point")])
 def test_scans_that_cannot_be_made(x, cause):
     with pytest.raises(ls.InputError, match=cause):
