@@ -20,6 +20,10 @@ from landscape.problems.problem import Problem
 # The tuned path writes out every derivative, so its compile time grows with the square of this.
 _MOST_TUNED_PARAMETERS = 12
 
+# With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
+_SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
+_SAFE_WHEN_WIDE |= {"sin", "cos", "exp", "log", "tanh", "sigmoid"}
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -49,6 +53,16 @@ class Objective:
     @property
     def plain(self) -> "Objective":
         return replace(self, tuned=False)
+
+    @cached_property
+    def compiler_options(self) -> tuple[tuple[str, Any], ...]:
+        if not self.tuned or (tree := tree_of(self.loss)) is None:
+            return ()
+        # XLA would split even a microsecond's loop between threads, though each core has a tile of its own.
+        unsplit = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
+        if all(node.operation in _SAFE_WHEN_WIDE for node in tree.walk()):
+            return unsplit, ("xla_cpu_prefer_vector_width", 512)
+        return (unsplit,)
 
     @cached_property
     def free(self) -> np.ndarray:

@@ -102,10 +102,10 @@ class Descender:
     def _run_tile(
         self, method: Method, runs: Runs, samples: np.ndarray, pace: Pace, report: Callable[[int], None]
     ) -> Paths:
-        setting, tuned = self._setting(int(samples[-1])), method.objective.tuned
+        setting = self._setting(int(samples[-1]))
         position, arguments = cast((runs.start / self.scale, runs.arguments), self.dtype)
-        run = tiled(begin, (0, None), (0, None), tuned=tuned)(method, (position, arguments), setting)
-        step_on = tiled(advance, (0, None, None), (0, 0, None), tuned=tuned)
+        run = tiled(begin, method.objective, (0, None), (0, None))(method, (position, arguments), setting)
+        step_on = tiled(advance, method.objective, (0, None, None), (0, 0, None))
 
         page, page_length = None, method.batching.steps_per_page if method.batching else samples[-1] + 1
         taken, positions = 0, []

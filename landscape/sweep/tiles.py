@@ -19,19 +19,17 @@ from landscape.sweep.executor import checkpoint
 Kernel = Callable[..., Any]
 
 _SECONDS_PER_CALL = 0.1
-# XLA would split even a microsecond's loop between threads, though each core already has a tile of its own.
-_TUNED_OPTIONS = {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 _building = threading.Lock()
 
 
-def tiled(kernel: Kernel, *in_axes: tuple[int | None, ...], tuned: bool) -> Kernel:
+def tiled(kernel: Kernel, objective: Objective, *in_axes: tuple[int | None, ...]) -> Kernel:
     """`kernel(static, ...)`, vmapped once for each `in_axes`, innermost first, and compiled."""
     with _building:  # two threads that built it at once would each compile their own
-        return _tiled(kernel, in_axes, tuned)
+        return _tiled(kernel, in_axes, objective.compiler_options)
 
 
 @cache
-def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...], tuned: bool) -> Kernel:
+def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...], options: tuple[tuple[str, Any], ...]) -> Kernel:
     def over_tile(static: Hashable, *arguments: Any) -> Any:
         function: Kernel = partial(kernel, static)
         for axes in in_axes:
@@ -39,12 +37,12 @@ def _tiled(kernel: Kernel, in_axes: tuple[tuple[int | None, ...], ...], tuned: b
         return function(*arguments)
 
     over_tile.__name__ = kernel.__name__
-    return jax.jit(over_tile, static_argnums=0, compiler_options=_TUNED_OPTIONS if tuned else None)
+    return jax.jit(over_tile, static_argnums=0, compiler_options=dict(options))
 
 
 def over_runs(kernel: Kernel, objective: Objective, runs: Any, shared: Any, tile: int) -> Any:
     """Apply `kernel(objective, run, shared)` to each row of the NumPy arrays in `runs`. There must be at least one."""
-    function = tiled(kernel, (0, None), tuned=objective.tuned)
+    function = tiled(kernel, objective, (0, None))
     count = len(jax.tree.leaves(runs)[0])
     padded = rows_of(runs, np.minimum(np.arange(count + -count % tile), count - 1)) if count % tile else runs
     parts = []

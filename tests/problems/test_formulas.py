@@ -32,10 +32,19 @@ def test_values(text, expected):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_each_function_is_the_same_in_jax_and_numpy(name):
-    arguments = [X + (name == "arccosh"), X[::-1]][: FUNCTIONS[name].arity]
-    traced = FUNCTIONS[name].traced(*map(jnp.asarray, arguments))
-    np.testing.assert_allclose(traced, FUNCTIONS[name].host(*arguments), rtol=1e-5)
+def test_each_function_and_its_slope_match_numpy_in_a_wide_tile(name):
+    """Wide tiles use vector instructions that a few points would never reach."""
+    x, arity = X[:2], FUNCTIONS[name].arity
+    k = np.linspace(0.1, 0.7, 4096) + (name == "arccosh")
+    problem = ls.curve(f"{name}({', '.join(['k + x', '0.55'][:arity])})", x, -1 - x)
+
+    def loss(k):
+        return np.mean((FUNCTIONS[name].host(*[k[:, None] + x, 0.55][:arity]) + 1 + x) ** 2, axis=1)
+
+    np.testing.assert_allclose(ls.grid(problem, {"k": k}).loss, loss(k), rtol=1e-13)
+    ends = ls.descend(problem, {"k": k}, ls.Descent("sgd", 1.0, steps=1, precision="float32"))
+    slope = (loss(k + 1e-7) - loss(k - 1e-7)) / 2e-7
+    np.testing.assert_allclose(k - ends.final_params[:, 0], slope, rtol=1e-4, atol=1e-5)
 
 
 def test_other_names_are_parameters():
