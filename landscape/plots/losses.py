@@ -76,8 +76,8 @@ def _norm(loss: xr.DataArray) -> Normalize:
     if not values.size or not np.ptp(values):
         level = float(values[0]) if values.size else 0.0
         return Normalize(level - 0.5 * (abs(level) or 1), level + 0.5 * (abs(level) or 1))
-    low, typical, high = np.quantile(values, [0, 0.25, 1])
-    width = max(abs(typical), typical - low, 1e-12 * (high - low))
+    low, typical, upper, high = np.quantile(values, [0, 0.25, 0.75, 1])
+    width = max(abs(typical), typical - low, 0.05 * (upper - low), 1e-12 * (high - low))
     return AsinhNorm(width, low, high) if high - low > 5 * width else Normalize(low, high)
 
 
