@@ -107,11 +107,10 @@ def _try_null_directions(
     # Along a true family the loss never changes. On a plateau it does, far enough away.
     has_edge = np.any([(np.abs(rise(distance)) > 1e-7).any(axis=0) for distance in _FAR], axis=0)
     # For a time constant far above the span of the data, say, the edge is many powers of ten towards zero.
-    lone = np.flatnonzero((np.abs(shape.moves[run, direction]) > 1e-3).sum(axis=1) == 1)
-    index = free[np.abs(shape.moves[run, direction]).argmax(axis=1)][lone]
-    has_edge[lone] |= (
-        _matters_elsewhere(surface, flow.point[run[lone]], index, flow.loss[run[lone]]) > 1e-7 * scale[lone]
-    )
+    parts: np.ndarray = np.abs(shape.moves[run, direction])
+    lone: np.ndarray = np.flatnonzero((parts > 1e-3).sum(axis=1) == 1)
+    index, owner = free[parts.argmax(axis=1)][lone], run[lone]
+    has_edge[lone] |= _matters_elsewhere(surface, flow.point[owner], index, flow.loss[owner]) > 1e-7 * scale[lone]
 
     # A curved family is walled along a straight line too. Only an isolated minimum draws the flow back to itself.
     pushed = surface.settle(flow.point[run] + _NEAR * moves, scales)
@@ -130,6 +129,7 @@ def _try_null_directions(
 def _matters_elsewhere(surface: Surface, points: np.ndarray, index: np.ndarray, losses: np.ndarray) -> np.ndarray:
     """The largest change of loss when one parameter of each point takes values of any size."""
     values = np.outer([1, -1], 10.0 ** np.arange(-18, 7, 2)).ravel()
-    trials = np.repeat(points[:, None], len(values), axis=1)
-    trials[np.arange(len(points)), :, index] = values
-    return np.fmax.reduce(np.abs(surface.losses(trials) - losses[:, None]), axis=1)
+    changed: np.ndarray = index[:, None] == np.arange(points.shape[1])
+    trials = np.where(changed[:, None], values[:, None], points[:, None])
+    changes: np.ndarray = np.abs(surface.losses(trials) - losses[:, None])
+    return np.nan_to_num(changes).max(axis=1)
