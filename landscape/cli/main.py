@@ -27,8 +27,20 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    sys.unraisablehook = _stop_if_interrupted
     status = run(sys.argv[1:])
     if status == INTERRUPTED:
-        print("landscape: stopped.", file=sys.stderr, flush=True)
-        os._exit(status)  # a normal exit would wait for any thread that is still compiling
+        _stop()
     sys.exit(status)
+
+
+def _stop() -> None:
+    print("landscape: stopped.", file=sys.stderr, flush=True)
+    os._exit(INTERRUPTED)  # a normal exit would wait for any thread that is still compiling
+
+
+def _stop_if_interrupted(report: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that arrives inside a garbage-collection callback, and JAX installs one."""
+    if report.exc_type is KeyboardInterrupt:
+        _stop()
+    sys.__unraisablehook__(report)

@@ -202,3 +202,14 @@ main()
             process.kill()
     assert process.returncode == 130
     assert not list(tmp_path.iterdir())
+
+
+def test_ctrl_c_is_not_lost_inside_a_callback():
+    code = """
+import landscape.cli.main as cli
+class Interrupted:
+    def __del__(self): raise KeyboardInterrupt
+cli.run = lambda _: (Interrupted(), 0)[1]
+cli.main()
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 130
