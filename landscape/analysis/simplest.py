@@ -10,7 +10,7 @@ import numpy as np
 
 from landscape.problems.centring import Centring
 from landscape.problems.curves import tree_of
-from landscape.problems.expression import CENTRED_X, Node, name, on_host
+from landscape.problems.expression import CENTRED_X, Node, on_host
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave, find_waves
 
@@ -46,9 +46,7 @@ class _Rewriter:
     def __init__(self, problem: Problem, tree: Node, waves: list[Wave], centring: Centring, loss_scale: float) -> None:
         x, _, *sigma = problem.data
         checked = np.random.default_rng(0).permutation(len(x))[:_POINTS_CHECKED]
-        for wave in centring.waves:
-            tree = tree.replace(wave.call, wave.call.replace(name("x"), name(CENTRED_X)))
-        self.tree, self.waves = tree, waves
+        self.tree, self.waves = centring.rewritten(tree), waves
         self.columns = {"x": x[checked, None], CENTRED_X: x[checked, None] - centring.centre}
         self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else 1)
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}

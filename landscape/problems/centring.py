@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.expression import CENTRED_X, Formula, name
+from landscape.problems.expression import CENTRED_X, Formula, Node, name
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave, find_waves
 
@@ -21,6 +21,12 @@ class Centring:
     names: tuple[str, ...]
     waves: tuple[Wave, ...] = ()
     centre: float = 0.0
+
+    def rewritten(self, tree: Node) -> Node:
+        """The formula, with the centred column in place of x within these waves."""
+        for wave in self.waves:
+            tree = tree.replace(wave.call, wave.call.replace(name("x"), name(CENTRED_X)))
+        return tree
 
     def to_centred(self, points: np.ndarray) -> np.ndarray:
         return self._moved(points, self.centre)
@@ -45,11 +51,10 @@ def centred(problem: Problem) -> tuple[Problem, Centring]:
         return problem, Centring(problem.layout.names)
     x, *rest = problem.data
     centre = float(x.min() + x.max()) / 2
-    shifted = tree
-    for wave in waves:
-        shifted = shifted.replace(wave.call, wave.call.replace(name("x"), name(CENTRED_X)))
+    centring = Centring(problem.layout.names, waves, centre)
+    shifted = centring.rewritten(tree)
     if "x" in shifted.names():
         moved = replace(problem, loss=LeastSquares(Formula(shifted)), data=({"x": x, CENTRED_X: x - centre}, *rest))
     else:
         moved = replace(problem, data=(x - centre, *rest))  # the same formula, and so the same compiled code
-    return moved, Centring(problem.layout.names, waves, centre)
+    return moved, centring
