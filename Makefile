@@ -3,19 +3,29 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint bench
+EXPERIMENTS := cut_off tuning noise momentum reward loss_surface six_starts
+
+.PHONY: demo test lint bench experiments figures
 
 demo: $(READY)
 	$(BIN)/landscape basins
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Two at a time, since much of their work is on one core. batch_size times itself, so it runs alone.
+experiments: $(READY)
+	printf 'experiments/%s.py\n' $(EXPERIMENTS) | xargs -n 1 -P 2 $(BIN)/python
+	$(BIN)/python experiments/batch_size.py
+
+figures: experiments
+	$(BIN)/python experiments/publish.py
 
 bench: $(READY)
 	$(BIN)/python experiments/benchmark.py

@@ -8,22 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from landscape.analysis.boundaries import boundary as boundary
+    from landscape.analysis.comparison import compare as compare
+    from landscape.analysis.grids import grid as grid
     from landscape.analysis.jobs import basins as basins
     from landscape.analysis.jobs import descend as descend
-    from landscape.analysis.jobs import grid as grid
+    from landscape.analysis.paths import path as path
     from landscape.errors import InputError as InputError
     from landscape.export import save as save
     from landscape.kernels.batches import batches as batches
     from landscape.kernels.optimisers import Descent as Descent
-    from landscape.kernels.optimisers import stability_limit as stability_limit
     from landscape.plots.figure import plot as plot
     from landscape.problems.curves import curve as curve
     from landscape.problems.curves import sinusoid as sinusoid
     from landscape.problems.problem import Problem as Problem
     from landscape.problems.sources import open_problem as open_problem
     from landscape.results.files import load as load
+    from landscape.results.scores import scores as scores
     from landscape.results.shares import shares as shares
+    from landscape.results.stability import stability_limit as stability_limit
     from landscape.results.status import Status as Status
+    from landscape.sampling import sample as sample
 
 _HOMES = {
     "Descent": "kernels.optimisers",
@@ -33,16 +37,20 @@ _HOMES = {
     "basins": "analysis.jobs",
     "batches": "kernels.batches",
     "boundary": "analysis.boundaries",
+    "compare": "analysis.comparison",
     "curve": "problems.curves",
     "descend": "analysis.jobs",
-    "grid": "analysis.jobs",
+    "grid": "analysis.grids",
     "load": "results.files",
     "open_problem": "problems.sources",
+    "path": "analysis.paths",
     "plot": "plots.figure",
+    "sample": "sampling",
     "save": "export",
+    "scores": "results.scores",
     "shares": "results.shares",
     "sinusoid": "problems.curves",
-    "stability_limit": "kernels.optimisers",
+    "stability_limit": "results.stability",
 }
 __all__ = list(_HOMES)
 

@@ -12,7 +12,7 @@ import psutil
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.results.schema import RESERVED_NAMES
+from landscape.results.schema import RESERVED_NAMES, further_dimensions
 
 Columns = dict[str, np.ndarray]
 
@@ -26,6 +26,8 @@ class Axes:
 
     values: Columns
     paired: bool = False
+    sampling: dict[str, Any] | None = None
+    """How the rows were drawn, if `sample` drew them."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -74,12 +76,12 @@ class Axes:
             for name in sorted(self.values)
         }
 
-    def dataset(self, variables: Mapping[str, tuple[np.ndarray, *tuple[str, ...]]]) -> xr.Dataset:
-        """A Dataset from arrays with one row for each point, each given with the names of its further dimensions."""
+    def dataset(self, variables: Mapping[str, np.ndarray]) -> xr.Dataset:
+        """A Dataset from a result's variables, each with one row for each point."""
         coords = {name: ("start" if self.paired else name, values) for name, values in self.values.items()}
         shaped = {
-            name: ((*self.dims, *more), rows.reshape(self.shape + rows.shape[1:]))
-            for name, (rows, *more) in variables.items()
+            name: ((*self.dims, *further_dimensions(name)), rows.reshape(self.shape + rows.shape[1:]))
+            for name, rows in variables.items()
         }
         return xr.Dataset(shaped, coords)
 
@@ -92,7 +94,7 @@ def as_axes(given: Mapping[str, Any] | pd.DataFrame) -> Axes:
     if paired and not len(given.columns):  # type: ignore[union-attr]
         raise InputError("The table of starts has no columns.")
     values = {str(name): axis_values(str(name), column) for name, column in given.items()}
-    return Axes(values, paired)
+    return Axes(values, paired, getattr(given, "attrs", {}).get("sampling"))
 
 
 def axis_values(name: str, given: Any) -> np.ndarray:

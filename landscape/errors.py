@@ -1,6 +1,7 @@
 """The one exception for input that the user can put right."""
 
 from collections.abc import Sequence
+from numbers import Real
 
 
 class InputError(ValueError):
@@ -11,6 +12,13 @@ def listing(names: Sequence[object], most: int = 12) -> str:
     """Names for a message, cut short where there are many."""
     shown = ", ".join(map(str, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def whole_number(name: str, value: object, least: int = 1, most: int = 2**53) -> int:
+    if not isinstance(value, Real) or not least <= float(value) <= most or value % 1:
+        limit = f" to {most:,}" if most < 2**53 else ""
+        raise InputError(f"{name} must be a whole number from {least}{limit}, not {value!r}.")
+    return int(float(value))
 
 
 def brief(error: BaseException) -> str:

@@ -1,8 +1,8 @@
 """Saving a result, in the format that the file's suffix names."""
 
 import os
+import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import xarray as xr
@@ -10,7 +10,8 @@ import xarray as xr
 from landscape.errors import InputError, listing
 from landscape.results import files, rows, schema
 
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+ANIMATION_SUFFIXES = (".gif", ".mp4")
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf", *ANIMATION_SUFFIXES)
 _WRITERS: dict[str, Callable[[xr.Dataset, Path], None]] = {
     ".nc": files.write_netcdf,
     ".csv": rows.write_csv,
@@ -21,23 +22,38 @@ _WRITERS: dict[str, Callable[[xr.Dataset, Path], None]] = {
 def check_output(path: Path) -> None:
     if path.suffix.lower() not in (suffixes := [*_WRITERS, *FIGURE_SUFFIXES]):
         raise InputError(f"Cannot write {path}: its suffix must name a format, one of {listing(suffixes)}.")
+    if path.suffix.lower() == ".mp4" and not shutil.which("ffmpeg"):
+        raise InputError(
+            f"Cannot write {path}: MP4 needs the program ffmpeg, which is not installed. Write a .gif instead."
+        )
     files.check_writable(path)
 
 
-def save(result: xr.Dataset, path: str | os.PathLike[str], *, surface: bool = False) -> None:
-    """Write data (`.nc`, `.npz`, `.csv`) or a figure (`.png`, `.svg`, `.pdf`). `surface` is as for `plot`.
+def save(
+    result: xr.Dataset,
+    path: str | os.PathLike[str],
+    *,
+    surface: bool = False,
+    colour: str = "outcome",
+    over: str | None = None,
+) -> None:
+    """Write data (`.nc`, `.npz`, `.csv`), a figure (`.png`, `.svg`, `.pdf`) or an animation (`.gif`, `.mp4`).
 
+    `surface` and `colour` are as for `plot`. A grid is animated along the axis `over`, by default its first.
     A file that is already there is replaced only once the new one is whole.
     """
     path = Path(path)
     schema.check(result)
     check_output(path)
-    write = _WRITERS.get(path.suffix.lower(), partial(_write_figure, surface=surface))
     with files.replacing(path) as draft:
-        write(result, draft)
+        # matplotlib is slow to import, and data does not need it.
+        if (suffix := path.suffix.lower()) in _WRITERS:
+            _WRITERS[suffix](result, draft)
+        elif suffix in ANIMATION_SUFFIXES:
+            from landscape.plots.animation import write_animation
 
+            write_animation(result, draft, over)
+        else:
+            from landscape.plots.figure import write_figure
 
-def _write_figure(result: xr.Dataset, path: Path, surface: bool) -> None:
-    from landscape.plots.figure import write_figure  # matplotlib is slow to import, and data does not need it
-
-    write_figure(result, path, surface)
+            write_figure(result, draft, surface, colour)

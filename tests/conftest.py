@@ -26,7 +26,16 @@ def results(small_map):
     problem, noisy = ls.sinusoid(), ls.Descent("sgd", 0.003, batch_size=5, steps=1000)
     table = small_map.basin.to_dataframe().reset_index()[["a", "b"]].sample(50, random_state=0)
     plane = {"a": np.linspace(-2, 2, 9), "b": np.linspace(0, 3, 13)}
+    tuning = {"momentum": [0, 0.5, 0.9], "learning_rate": np.geomspace(0.01, 0.2, 12)}
     return {
+        "profile": ls.grid(problem.with_penalty("w*a^2", w=0.1), {"b": plane["b"]}, profile=True),
+        "runs": ls.path(problem, {"b": [1.2, 2]}, {"=slow $x$": noisy, "quick": MOMENTUM}, records=6),
+        "swarm": ls.path(problem, {"a": [0.5, 1], "b": plane["b"][1:]}, MOMENTUM, records=6),
+        "tuning": ls.basins(problem.start_at(b=1.3), tuning, ls.Descent(steps=1000)),
+        "samples": ls.basins(problem, ls.sample({"a": (0, 2), "b": (0, 3), "c": [0, 1]}, 64), MOMENTUM),
+        "weights": ls.basins(problem.with_penalty("-w*a"), {"w": np.linspace(0, 1, 8), "b": [1, 2]}, MOMENTUM),
+        "comparison": ls.compare(problem, {"a": [0.5, 1], "b": plane["b"][1:]}, [MOMENTUM, noisy]),
+        "compared seeds": ls.compare(problem, {"b": [1.2, 1.47, 2]}, [MOMENTUM, noisy], seeds=4),
         "curve": ls.grid(problem, {"b": plane["b"]}),
         "contours": ls.grid(problem, plane),
         "volume": ls.grid(problem, plane | {"c": [0, 1]}),

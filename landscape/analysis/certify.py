@@ -58,7 +58,7 @@ def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
         # The flow crosses any plateau in the end, but no optimiser waits that long.
         (flow.lull.plateau_loss - flow.loss > 1e-2 * scales.loss, Status.FLAT),
         (flow.runaway | (growing & ~stationary) | (stationary & singular & crept), Status.RUNAWAY),
-        (flow.growth.factor > settle.UNBOUNDED / 2, Status.DIVERGED),
+        ((flow.growth.factor > settle.UNBOUNDED / 2) | settle.is_bottomless(flow), Status.DIVERGED),
         (~stationary, Status.UNRESOLVED),
         (((shape.curvatures < 0) & ~shape.null).any(axis=1), Status.SADDLE),
     ]

@@ -8,6 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from landscape.sweep.tiles import rows_of
+
 
 class Sightings(NamedTuple):
     """Points that were certified as minima, one to a row."""
@@ -17,9 +19,6 @@ class Sightings(NamedTuple):
     loss: np.ndarray
     degenerate: np.ndarray
     complexity: np.ndarray
-
-    def take(self, index: np.ndarray) -> "Sightings":
-        return Sightings(*(column[index] for column in self))
 
 
 def complexity(points: np.ndarray, unit: np.ndarray) -> np.ndarray:
@@ -44,7 +43,7 @@ def identify(parts: Sequence[Sightings]) -> tuple[Sightings, np.ndarray]:
     _, group = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)), directed=False)
     minima, minimum_of = _simplest_of_each(cells, group[:, None])
     order = np.lexsort([*minima.point.T[::-1], minima.loss])
-    return minima.take(order), np.argsort(order)[minimum_of[cell_of]]
+    return rows_of(minima, order), np.argsort(order)[minimum_of[cell_of]]
 
 
 def _simplest_of_each(sightings: Sightings, keys: np.ndarray) -> tuple[Sightings, np.ndarray]:
@@ -53,4 +52,4 @@ def _simplest_of_each(sightings: Sightings, keys: np.ndarray) -> tuple[Sightings
     leads[1:] = np.diff(keys[order], axis=0).any(axis=1)
     row = np.empty(len(order), np.int64)
     row[order] = np.cumsum(leads) - 1
-    return sightings.take(order[leads]), row
+    return rows_of(sightings, order[leads]), row

@@ -1,4 +1,4 @@
-"""The three sweeps: evaluate, descend, and descend and label."""
+"""Sweeps of one optimiser: descend, and descend and label."""
 
 from dataclasses import replace
 
@@ -6,45 +6,15 @@ import numpy as np
 import xarray as xr
 
 from landscape.analysis.plan import Plan, make_plan
-from landscape.analysis.starts import GivenAxes, checked_axes, points_at, problem_settings, with_seeds
+from landscape.analysis.starts import GivenAxes, checked_axes, with_seeds
 from landscape.analysis.survey import Survey
 from landscape.axes import Axes, check_memory
-from landscape.errors import InputError
+from landscape.errors import whole_number
 from landscape.kernels.optimisers import Descent
 from landscape.problems.problem import Problem
-from landscape.results.schema import stamped
-from landscape.results.status import flag_attributes
+from landscape.results.schema import WITHIN, stamped
+from landscape.results.shares import wilson_interval
 from landscape.sweep.executor import Execution, gather, sweep
-from landscape.sweep.surface import Surface
-
-
-def grid(
-    problem: Problem,
-    axes: GivenAxes = None,
-    *,
-    block_size: int | None = None,
-    threads: int | None = None,
-    progress: bool | None = None,
-) -> xr.Dataset:
-    """The loss at each point of the axes, in float64. A dict stands for its product, and a DataFrame for its rows.
-
-    >>> import landscape as ls
-    >>> ls.grid(ls.sinusoid(), {"a": [0, 1]}).loss.values.round(4).tolist()
-    [0.4775, 0.0]
-    """
-    execution, points = Execution(block_size, threads, progress), checked_axes(problem, axes)
-    for name in points.values:
-        problem.index_of(name)
-    check_memory(points.size, 8)
-    surface = Surface.of(problem, points.size)
-
-    def job(index: np.ndarray) -> dict[str, np.ndarray]:
-        return {"loss": surface.losses(points_at(problem, points.at(index), len(index)))}
-
-    bytes_each = 8 * (2 * problem.layout.size + 4)
-    blocks = sweep(job, points, execution, tile=surface.loss_tile, bytes_each=bytes_each, title="Evaluating")
-    result = points.dataset({"loss": (gather(blocks, points.size)["loss"],)})
-    return stamped(result, "grid", {"problem": problem_settings(problem), "axes": list(points.values)})
 
 
 def descend(
@@ -67,37 +37,33 @@ def descend(
     1.0
     """
     execution, plan = Execution(block_size, threads, progress), make_plan(problem, checked_axes(problem, axes), descent)
-    if record_every is not None and not (isinstance(record_every, int | np.integer) and record_every >= 1):
-        raise InputError(f"record_every must be a whole number from 1, not {record_every!r}.")
+    every = None if record_every is None else whole_number("record_every", record_every)
     check_result_fits(plan, 1)
-    longest = int(plan.probe.steps.max())
-    recorded = -(-longest // record_every) + 1 if record_every else 1
-    check_result_fits(plan, recorded + 1)
+    if every is None:
+        return stamped(ends_of(plan, execution), "descent", plan.settings(plan.probe.steps, labelled=False))
+    longest = int(plan.probe.steps.max())  # paths share one axis of steps
+    check_result_fits(plan, longest // every + 3)
+    result = ends_of(plan, execution, np.append(np.arange(0, longest, every), longest))
+    return stamped(result, "descent", plan.settings(np.array([longest]), labelled=False))
 
-    def samples(steps: int) -> np.ndarray:
-        return np.append(np.arange(0, steps, record_every), steps) if record_every else np.array([steps])
+
+def ends_of(plan: Plan, execution: Execution, recorded: np.ndarray | None = None) -> xr.Dataset:
+    """Where each run stops. Given the steps to record, every run goes on to the last of those, and keeps its path."""
 
     def job(index: np.ndarray) -> dict[str, np.ndarray]:
         runs = plan.runs_at(plan.axes, index)
-        if record_every:  # paths share one axis of steps
-            runs = runs._replace(steps=np.full(len(index), longest))
-        paths, steps = descender.descend(runs, samples)
-        losses, params = plan.surface.losses(paths), plan.centring.to_raw(paths)
-        ends = {"final_params": params[:, -1], "final_loss": losses[:, -1], "steps": steps}
-        return ends | ({"path_params": params, "path_loss": losses} if record_every else {})
+        if recorded is None:
+            paths = descender.descend(runs, lambda steps: np.array([steps]))
+        else:
+            paths = descender.descend(runs._replace(steps=np.full(len(index), recorded[-1])), lambda _: recorded)
+        ends = plan.described(paths.params[:, -1], "final_") | {"steps": paths.sound_steps}
+        return ends if recorded is None else ends | plan.described(paths.params, "path_")
 
-    descender, bytes_each = plan.descender, 8 * problem.layout.size * (3 * recorded + 2)
-    rows = gather(
-        sweep(job, plan.axes, execution, tile=plan.tile, bytes_each=bytes_each, title="Descending"), plan.axes.size
-    )
-    result = _ends(plan, plan.axes, rows)
-    if record_every:
-        paths = plan.axes.dataset(
-            {"path_params": (rows["path_params"], "step", "parameter"), "path_loss": (rows["path_loss"], "step")}
-        )
-        result = result.assign(paths).assign_coords(step=samples(longest))
-    steps = np.array([longest]) if record_every else plan.probe.steps
-    return stamped(result, "descent", plan.settings(steps, labelled=False))
+    descender, samples = plan.descender, 1 if recorded is None else len(recorded)
+    bytes_each = 8 * plan.problem.layout.size * (3 * samples + 2)
+    blocks = sweep(job, plan.axes, execution, tile=plan.tile, bytes_each=bytes_each, title="Descending")
+    result = plan.axes.dataset(gather(blocks, plan.axes.size)).assign_coords(parameter=list(plan.problem.layout.names))
+    return result if recorded is None else result.assign_coords(step=recorded)
 
 
 def basins(
@@ -106,6 +72,7 @@ def basins(
     descent: Descent | None = None,
     *,
     seeds: int | None = None,
+    within: float | None = None,
     block_size: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -113,7 +80,8 @@ def basins(
     """Run the optimiser from each start, and label each run by the minimum that it reaches.
 
     With no axes, they are chosen for the problem. With no learning rate, the problem is centred and scaled.
-    `seeds` adds an axis of that many seeds for the minibatches.
+    `seeds` adds an axis of that many seeds for the minibatches. `within` records the steps that each run needs
+    until only that share of its way down is left. Where an axis is a setting of the optimiser, it is 1e-4 unless given.
 
     >>> import landscape as ls
     >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
@@ -121,7 +89,10 @@ def basins(
     ([-1, 0, 1], [1.0, 1.8004])
     """
     execution = Execution(block_size, threads, progress)
-    plan = make_plan(problem, with_seeds(problem, checked_axes(problem, axes), descent, seeds), descent)
+    starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
+    if within is None and starts.values.keys() - {"seed", *problem.layout.names}:
+        within = WITHIN
+    plan = make_plan(problem, starts, descent, within)
     check_result_fits(plan, 1)
     survey, rows = first_survey(plan, execution, "Mapping")
     return labelled("basins", survey, plan.axes, rows)
@@ -131,13 +102,13 @@ def labelled(
     kind: str, survey: Survey, axes: Axes, rows: dict[str, np.ndarray], counted: np.ndarray | None = None
 ) -> xr.Dataset:
     """A survey's runs and minima. Shares are of the `counted` runs, by default all."""
-    basin = survey.basins_of(rows["sighting"])
-    result = _ends(survey.plan, axes, rows).assign(axes.dataset({"status": (rows["status"],), "basin": (basin,)}))
-    result["status"].attrs = flag_attributes()
-    sample = basin if counted is None else basin[counted]
-    result = result.assign(survey.minima(np.bincount(sample[sample >= 0]) / sample.size))
-    planned = survey.plan.probe.steps
-    return stamped(result, kind, survey.plan.settings(np.append(planned, max(planned.max(), rows["steps"].max()))))
+    result = survey.labels(axes, rows)
+    basin = result["basin"].values.ravel()
+    result = result.assign(survey.minima(basin if counted is None else basin[counted]))
+    if axes.paired:
+        low, high = wilson_interval(result["minimum_share"].values, axes.size)
+        result = result.assign(minimum_share_low=("minimum", low), minimum_share_high=("minimum", high))
+    return stamped(result, kind, survey.settings(rows))
 
 
 def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, dict[str, np.ndarray]]:
@@ -152,10 +123,5 @@ def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, 
 
 
 def check_result_fits(plan: Plan, samples: int) -> None:
-    check_memory(plan.axes.size, 8 * (plan.problem.layout.size + 1) * samples + 24)
-
-
-def _ends(plan: Plan, axes: Axes, rows: dict[str, np.ndarray]) -> xr.Dataset:
-    variables = {"final_params": (rows["final_params"], "parameter")}
-    result = axes.dataset(variables | {name: (rows[name],) for name in ("final_loss", "steps")})
-    return result.assign_coords(parameter=list(plan.problem.layout.names))
+    losses = 3 if plan.problem.penalty else 1
+    check_memory(plan.axes.size, 8 * (plan.problem.layout.size + losses) * samples + (40 if plan.within else 24))

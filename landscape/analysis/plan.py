@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import jax
 import numpy as np
 
 from landscape.analysis.certify import come_to_rest
-from landscape.analysis.scales import measure_scales
-from landscape.analysis.starts import points_at, problem_settings
+from landscape.analysis.scales import measure_penalty, measure_scales
+from landscape.analysis.signatures import Signer
+from landscape.analysis.starts import points_at, sweep_settings
 from landscape.axes import WHOLE_NUMBER_AXES, Axes, Columns
 from landscape.errors import InputError, brief, listing
 from landscape.kernels.optimisers import SCHEDULES, Descent, default_steps
@@ -41,6 +43,8 @@ class Plan:
     centring: Centring
     surface: Surface
     """In centred parameters."""
+    within: float | None = None
+    """If convergence is to be timed, the share of the way down that may be left."""
     sharpest: float = 0.0
     """A curvature that an automatic rate must be able to hold, beyond those that the probe finds."""
 
@@ -72,6 +76,10 @@ class Plan:
     def runs_at(self, axes: Axes, index: np.ndarray) -> Runs:
         return self.runs(axes.at(index), len(index))
 
+    def described(self, points: np.ndarray, prefix: str) -> dict[str, np.ndarray]:
+        """A result's variables for these points of a run: their loss, its parts, and the user's own parameters."""
+        return {f"{prefix}params": self.centring.to_raw(points)} | self.surface.loss_parts(points, prefix)
+
     def last_rates(self, runs: Runs) -> np.ndarray:
         """Each run's learning rate at its last step."""
         rates = np.array(runs.arguments.get("learning_rate", np.ones(len(runs.steps))))
@@ -91,6 +99,11 @@ class Plan:
                 f"{count:,}. Fix some, or use descend with a learning rate."
             )
         return measure_scales(self.surface, self._probe_starts, rescale=self.automatic)
+
+    @cached_property
+    def signer(self) -> Signer:
+        penalty_scale = measure_penalty(self.surface, self._probe_starts, self.scales)
+        return Signer(self.surface, self.scales, self.problem.points, penalty_scale)
 
     @cached_property
     def descender(self) -> Descender:
@@ -134,12 +147,9 @@ class Plan:
             free = [self.problem.layout.names[index] for index in self.surface.objective.free]
             units = dict(zip(free, self.scales.unit.tolist(), strict=True))
             record |= {"units": units, "loss_scale": float(self.scales.loss), "centre": self.centring.centre}
-        return {
-            "problem": problem_settings(self.problem),
-            "axes": list(self.axes.values),
-            "centred_phases": self._centred_phases,
-            "descent": record,
-        }
+        if self.within:
+            record["within"] = self.within
+        return sweep_settings(self.problem, self.axes) | {"centred_phases": self._centred_phases, "descent": record}
 
     def _varies(self, name: str) -> bool:
         return name in self.axes.values and name not in self.problem.layout.index
@@ -195,11 +205,13 @@ class Plan:
         return precision.gradients_survive(exact, rounded) and precision.updates_survive(starts / scale, updates)
 
 
-def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
+def make_plan(problem: Problem, axes: Axes, descent: Descent | None, within: float | None = None) -> Plan:
     """Check that the problem, the axes and the optimiser go together. The plan measures nothing until it is used."""
     descent = Descent() if descent is None else descent
     if not isinstance(descent, Descent):
         raise InputError("Describe the optimiser with ls.Descent, as in ls.Descent(optax.adam, learning_rate=0.01).")
+    if within is not None and not (isinstance(within, Real) and 0 < within < 1):
+        raise InputError(f"within is a share of the way down, and must lie between 0 and 1, not {within!r}.")
     varied = argument_axes(problem, axes, descent)
     if len(problem.fixed) == problem.layout.size:
         raise InputError("Every parameter is fixed, so there is nothing to descend on.")
@@ -209,13 +221,12 @@ def make_plan(problem: Problem, axes: Axes, descent: Descent | None) -> Plan:
     if tree_of(problem.loss) is None:
         rows = int(axes.values["batch_size"].min()) if "batch_size" in axes.values else descent.batch_size
         problem.check_loss(rows, with_gradient=True)
-    rate_given = "learning_rate" in descent.arguments or "learning_rate" in varied.values()
-    automatic = "learning_rate" in descent.argument_names and not rate_given
+    automatic = "learning_rate" in set(descent.argument_names) - {*descent.arguments, *varied.values()}
     _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
     if automatic:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
-    return Plan(problem, axes, descent, automatic, centring, Surface.of(working, axes.size))
+    return Plan(problem, axes, descent, automatic, centring, Surface.of(working, axes.size), within and float(within))
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
@@ -250,7 +261,7 @@ def _check_optimizer(problem: Problem, descent: Descent, varied: list[str]) -> N
         return optimizer.update(params, optimizer.init(params), params, **extra)
 
     try:
-        jax.eval_shape(update, problem.params, real)
+        jax.eval_shape(update, problem.layout.unflatten(problem.vector), real)
     except Exception as error:
         raise InputError(
             f"The optimiser {descent.name} does not work with these arguments ({brief(error)})."

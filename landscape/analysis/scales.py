@@ -24,6 +24,18 @@ def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scale
     return Scales(np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit))
 
 
+def measure_penalty(surface: Surface, starts: np.ndarray, scales: Scales) -> float:
+    """The typical size of the penalty, a unit or so from the starts. With no penalty, 0."""
+    objective = surface.objective
+    if objective.penalty is None:
+        return 0.0
+    moved = starts.copy()
+    moved[:, objective.free] += scales.unit * np.random.default_rng(0).normal(size=(len(starts), len(scales.unit)))
+    sizes = np.abs(objective.penalty.at(objective.layout, moved))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
 def _spread_of_data(surface: Surface) -> float:
     """The loss of the best constant, for a curve."""
     if not isinstance(surface.objective.loss, LeastSquares):

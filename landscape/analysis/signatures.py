@@ -15,7 +15,7 @@ from landscape.problems.curves import LeastSquares
 from landscape.sweep.surface import Surface
 
 _DIRECTIONS = 6
-LENGTH = _DIRECTIONS + 2
+LENGTH = _DIRECTIONS + 3
 _CELL = 1e-6
 _COARSE_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
 
@@ -25,9 +25,10 @@ class Signer:
     surface: Surface
     scales: Scales
     points: int | None
+    penalty_scale: float
 
     def sign(self, rest: Rest) -> np.ndarray:
-        """The kind of signature, the loss, and a projection of the predictions or else of the position."""
+        """The kind of signature, the loss, the penalty, and a projection of the predictions or else of the position."""
         kind = np.zeros(len(rest.loss))
         if isinstance(self.surface.objective.loss, LeastSquares):
             marks = self.surface.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / _CELL
@@ -36,10 +37,17 @@ class Signer:
             marks = self._positions(rest) / np.where(coarse, _COARSE_CELL, _CELL)[:, None]
             kind = np.where(coarse, 10.0, 20.0)
             if self._scrambled and (fitted := self._set_by_data(rest.point)).any():
-                losses = np.column_stack([surface.losses(rest.point) for surface in self._scrambled])
+                losses = np.column_stack([surface.data_losses(rest.point) for surface in self._scrambled])
                 fitted &= np.isfinite(losses).all(axis=1)
                 marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
-        return np.column_stack([kind, self._in_cells(rest.loss), marks])
+        return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
+
+    def _penalties(self, points: np.ndarray) -> np.ndarray:
+        """On a scale of their own, since even a faint penalty makes copies of a minimum distinct."""
+        objective = self.surface.objective
+        if objective.penalty is None or not self.penalty_scale:
+            return np.zeros(len(points))
+        return np.arcsinh(objective.penalty.at(objective.layout, points) / self.penalty_scale) / _COARSE_CELL
 
     def _in_cells(self, losses: np.ndarray) -> np.ndarray:
         return np.arcsinh(losses / self.scales.loss) / _CELL

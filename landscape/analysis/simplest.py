@@ -1,6 +1,6 @@
 """The simplest way to write a formula's minimum, even where no run happened to land on it.
 
-Rewritings are proposed blindly, and one is kept only if it is simpler and predicts the same values.
+Rewritings are proposed blindly, and one is kept only if it is simpler and keeps the predictions and the penalty.
 """
 
 from collections.abc import Iterator
@@ -27,16 +27,22 @@ def simplest_form(problem: Problem, centring: Centring, points: np.ndarray, loss
     names, waves = problem.layout.names, find_waves(tree, problem.fixed)
     with np.errstate(all="ignore"):
         values = _Rewriter(problem, tree, waves, centring, loss_scale).simplify(dict(zip(names, points.T, strict=True)))
-        values = dict(zip(names, centring.to_raw(np.column_stack([values[n] for n in names])).T, strict=True))
-        for wave in waves:
-            if wave.phase:
+    return with_wrapped_phases(problem, centring.to_raw(np.column_stack([values[n] for n in names])))
+
+
+def with_wrapped_phases(problem: Problem, points: np.ndarray) -> np.ndarray:
+    names, tree = problem.layout.names, tree_of(problem.loss)
+    values = dict(zip(names, points.T, strict=True))
+    with np.errstate(all="ignore"):
+        for wave in find_waves(tree, problem.fixed) if tree else []:
+            if wave.phase and wave.phase not in problem.penalised:
                 values[wave.phase] = _wrapped_phase(wave, values)
     return np.column_stack([values[n] for n in names])
 
 
 def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
     assert wave.phase is not None
-    phase, turn = values[wave.phase], np.abs(wave.phase_for(2 * np.pi, values) - wave.phase_for(0.0, values))
+    phase, turn = values[wave.phase], np.abs(wave.turn(values))
     # The margin sends a phase of −π, give or take rounding, to π.
     wrapped = np.minimum(phase - turn * np.ceil(phase / turn - 0.5 - 1e-9), turn / 2)
     return np.where(np.isfinite(wrapped), wrapped, phase)
@@ -50,7 +56,7 @@ class _Rewriter:
         self.columns = {"x": x[checked, None], CENTRED_X: x[checked, None] - centring.centre}
         self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else 1)
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
-        self.spacing = _spacing(x)
+        self.spacing, self.penalty = _spacing(x), problem.penalty
         phases = {wave.phase for wave in waves}
         self.signed = [n for n in problem.layout.names if n not in problem.fixed and n not in phases]
 
@@ -65,7 +71,7 @@ class _Rewriter:
                 if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
                     continue
                 error = np.abs(self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows])
-                rows = rows[(error <= self.tolerance).all(axis=0)]
+                rows = rows[(error <= self.tolerance).all(axis=0) & self._same_penalty(trial, values)[rows]]
                 cost[:, rows] = new_cost[:, rows]
                 for key, column in trial.items():
                     values[key][rows] = column[rows]
@@ -74,6 +80,11 @@ class _Rewriter:
     def _predict(self, values: Values) -> np.ndarray:
         shape = (len(self.columns["x"]), len(next(iter(values.values()))))
         return np.broadcast_to(on_host(self.tree, values | self.columns), shape)
+
+    def _same_penalty(self, trial: Values, values: Values) -> np.ndarray:
+        if self.penalty is None:
+            return np.ones(len(next(iter(values.values()))), bool)
+        return np.isclose(on_host(self.penalty.tree, trial), on_host(self.penalty.tree, values), rtol=1e-9, atol=0)
 
     def _cost(self, values: Values) -> np.ndarray:
         """In order of weight: the negative frequencies, the sum of the frequencies, and the negative parameters."""

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from landscape.axes import Axes, Columns, as_axes, check_memory
-from landscape.errors import InputError
+from landscape.errors import InputError, listing, whole_number
 from landscape.kernels.optimisers import Descent
 from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.defaults import default_axes
+from landscape.problems.defaults import SIDE, default_axes
 from landscape.problems.problem import Problem
 
 GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
@@ -18,20 +18,27 @@ GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
 _MOST_STARTS_RECORDED = 1000
 
 
-def checked_axes(problem: Problem, given: GivenAxes) -> Axes:
+def checked_axes(problem: Problem, given: GivenAxes, side: int = SIDE) -> Axes:
     if not isinstance(problem, Problem):
         raise InputError(f"Expected a Problem, as from ls.curve or ls.Problem, not {type(problem).__name__}.")
     if tree_of(problem.loss) is None:
         problem.check_loss()
-    return as_axes(default_axes(problem) if given is None else given)
+    axes = as_axes(default_axes(problem, side) if given is None else given)
+    # A default value would turn a misspelt parameter into a constant, and the penalty into nothing.
+    for name in sorted((problem.constants.keys() & problem.unset) - axes.values.keys()):
+        own = [other for other in problem.layout.names if other not in problem.constants]
+        raise InputError(
+            f"The penalty's {name!r} is not one of the parameters ({listing(own)}) and has no value. "
+            f"Give it one, as in --set {name}=0.5, or make it an axis."
+        )
+    return axes
 
 
 def with_seeds(problem: Problem, axes: Axes, descent: Descent | None, seeds: int | None) -> Axes:
     """The axes, with a further one of this many seeds."""
     if seeds is None:
         return axes
-    if not (isinstance(seeds, int | np.integer) and seeds >= 1):
-        raise InputError(f"seeds must be a whole number from 1, not {seeds!r}.")
+    seeds = whole_number("seeds", seeds)
     if axes.paired or "seed" in axes.values:
         raise InputError("A number of seeds cannot be added to a table of starts, or to axes that have a seed.")
     if "batch_size" not in axes.values and not 0 < (getattr(descent, "batch_size", 0) or 0) < (problem.points or 0):
@@ -49,12 +56,20 @@ def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:
     return points
 
 
-def problem_settings(problem: Problem) -> dict[str, Any]:
+def sweep_settings(problem: Problem, axes: Axes) -> dict[str, Any]:
+    """The record of what was swept, and over what."""
+    settings = {"problem": _problem_settings(problem), "axes": list(axes.values)}
+    return settings | ({"sampling": axes.sampling} if axes.sampling else {})
+
+
+def _problem_settings(problem: Problem) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "name": problem.name,
         "start": problem.start if problem.layout.size <= _MOST_STARTS_RECORDED else {},
         "fixed": sorted(problem.fixed),
     }
+    if problem.penalty:
+        settings |= {"penalty": problem.penalty.text, "constants": list(problem.constants)}
     if isinstance(problem.loss, LeastSquares):
         x, y = problem.labels
         settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}

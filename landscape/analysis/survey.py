@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from landscape.analysis.convergence import WATCHED
 from landscape.analysis.identify import Sightings, complexity, identify, one_per_cell
 from landscape.analysis.plan import Plan
-from landscape.analysis.signatures import Signer
 from landscape.analysis.simplest import simplest_form
 from landscape.analysis.verdicts import TAIL_SAMPLES, judge
 from landscape.axes import Axes
-from landscape.results.status import Status
+from landscape.results.status import Status, flag_attributes
 from landscape.sweep.executor import Execution, gather, sweep
 from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of
@@ -26,17 +27,18 @@ class Survey:
     execution: Execution
     sharpest_not_held: float = 0.0
     _sightings: list[Sightings] = field(default_factory=list)
+    _count: int = 0
+    _identified: tuple[Sightings, np.ndarray] | None = None
 
     def run(self, axes: Axes, title: str) -> dict[str, np.ndarray]:
-        """`final_params`, `final_loss`, `steps`, `status` and `sighting`, with one row for each point of the axes."""
-        plan = self.plan
-        signer = Signer(plan.surface, plan.scales, plan.problem.points)
+        """Each run's end, `status` and `sighting`, with one row for each point of the axes."""
+        plan, _ = self.plan, self.plan.signer  # measured once, before the threads start
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
-        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2)
+        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + (WATCHED * (3 * size + 6) if plan.within else 0))
 
         def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float]:
-            verdicts = judge(plan, signer, plan.runs_at(axes, index))
-            rows = {name: getattr(verdicts, name) for name in ("final_params", "final_loss", "steps", "status")}
+            verdicts = judge(plan, plan.runs_at(axes, index))
+            rows = verdicts.ends | {"status": verdicts.status}
             held = verdicts.status == Status.MINIMUM
             rest, rows["sighting"] = rows_of(verdicts.rest, np.flatnonzero(held)), np.full(len(index), -1, np.int32)
             rank = complexity(rest.point[:, plan.surface.objective.free], plan.scales.unit)
@@ -45,35 +47,64 @@ class Survey:
             return rows, sightings, verdicts.rest.sharpness[verdicts.status == Status.OSCILLATING].max(initial=0)
 
         def numbered() -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-            known = sum(len(part.loss) for part in self._sightings)
             blocks = sweep(job, axes, self.execution, tile=plan.tile, bytes_each=bytes_each, title=title)
             for index, (rows, sightings, sharpest) in blocks:
-                rows["sighting"][rows["sighting"] >= 0] += known
-                self._sightings.append(sightings)
+                self._add([sightings], rows)
                 self.sharpest_not_held = max(self.sharpest_not_held, sharpest)
-                known += len(sightings.loss)
                 yield index, rows
 
         return gather(numbered(), axes.size)
 
-    def basins_of(self, sighting: np.ndarray) -> np.ndarray:
-        return np.append(identify(self._sightings)[1], -1).astype(np.int32)[sighting]
+    def absorb(self, other: "Survey", rows: dict[str, np.ndarray]) -> None:
+        """Take over the rows of another optimiser's survey of the same problem, and renumber them in place."""
+        ours, theirs = self.plan.centring, other.plan.centring
+        parts = other._sightings
+        if ours != theirs:
+            parts = [part._replace(point=ours.to_centred(theirs.to_raw(part.point))) for part in parts]
+        self._add(parts, rows)
 
-    def minima(self, share: np.ndarray) -> xr.Dataset:
-        """The table of minima, for the model as the user wrote it."""
-        plan, found = self.plan, identify(self._sightings)[0]
+    def basins_of(self, sighting: np.ndarray) -> np.ndarray:
+        return np.append(self._identify()[1], -1).astype(np.int32)[sighting]
+
+    def labels(self, axes: Axes, rows: dict[str, np.ndarray]) -> xr.Dataset:
+        """The rows as a result's variables, with a `basin` for each run."""
+        columns = {name: column for name, column in rows.items() if name != "sighting"}
+        result = axes.dataset(columns | {"basin": self.basins_of(rows["sighting"])})
+        result["status"].attrs = flag_attributes()
+        return result.assign_coords(parameter=list(self.plan.problem.layout.names))
+
+    def minima(self, basin: np.ndarray) -> xr.Dataset:
+        """The table of minima, for the model as the user wrote it, with each one's share of these runs."""
+        plan, found = self.plan, self._identify()[0]
         params = simplest_form(plan.problem, plan.centring, found.point, plan.scales.loss)
         sharpness = np.zeros(0)
         if len(params):
             raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
             sharpness = Surface.of(plan.problem, plan.surface.runs).settle(params, raw, most_steps=1).curvatures[:, -1]
+        parts = plan.surface.loss_parts(found.point) if plan.problem.penalty else {}
+        columns = parts | {
+            "loss": found.loss,
+            "share": np.bincount(basin[basin >= 0], minlength=len(params)) / basin.size,
+            "sharpness": sharpness,
+            "degenerate": found.degenerate.astype(bool),
+        }
+        variables: dict[str, Any] = {f"minimum_{name}": ("minimum", column) for name, column in columns.items()}
         return xr.Dataset(
-            {
-                "minimum_params": (("minimum", "parameter"), params),
-                "minimum_loss": ("minimum", found.loss),
-                "minimum_share": ("minimum", np.pad(share, (0, len(params) - len(share)))),
-                "minimum_sharpness": ("minimum", sharpness),
-                "minimum_degenerate": ("minimum", found.degenerate.astype(bool)),
-            },
+            {"minimum_params": (("minimum", "parameter"), params)} | variables,
             {"minimum": np.arange(len(params)), "parameter": list(plan.problem.layout.names)},
         )
+
+    def settings(self, rows: dict[str, np.ndarray]) -> dict[str, Any]:
+        planned = self.plan.probe.steps
+        return self.plan.settings(np.append(planned, max(planned.max(), rows["steps"].max())))
+
+    def _add(self, parts: list[Sightings], rows: dict[str, np.ndarray]) -> None:
+        rows["sighting"][rows["sighting"] >= 0] += self._count
+        self._sightings += parts
+        self._count += sum(len(part.loss) for part in parts)
+        self._identified = None
+
+    def _identify(self) -> tuple[Sightings, np.ndarray]:
+        if self._identified is None:
+            self._identified = identify(self._sightings)
+        return self._identified

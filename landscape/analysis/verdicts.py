@@ -6,11 +6,12 @@ import numpy as np
 
 from landscape.analysis import signatures
 from landscape.analysis.certify import Rest, come_to_rest
+from landscape.analysis.convergence import WATCHED, cost_to_converge, spread_steps
 from landscape.analysis.plan import Plan
-from landscape.analysis.signatures import Signer
-from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, stability_limit
+from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
+from landscape.results.stability import stability_limit
 from landscape.results.status import Status
-from landscape.sweep.descending import Runs
+from landscape.sweep.descending import Paths, Runs
 from landscape.sweep.tiles import rows_of, set_rows
 
 TAIL_SAMPLES = 12
@@ -21,9 +22,8 @@ _STILL = 0.01  # of the parameters' units
 class Verdicts(NamedTuple):
     """One row for each run."""
 
-    final_params: np.ndarray
-    final_loss: np.ndarray
-    steps: np.ndarray
+    ends: dict[str, np.ndarray]
+    """The variables of the result that say where and when the optimiser stopped."""
     status: np.ndarray
     travelling: np.ndarray
     """Whether the run is unresolved only because it had not yet arrived."""
@@ -38,20 +38,32 @@ def tail_steps(steps: int) -> np.ndarray:
     return np.sort(np.maximum(steps - np.append(back, [1, 0]), 0))
 
 
-def judge(plan: Plan, signer: Signer, runs: Runs) -> Verdicts:
+def judge(plan: Plan, runs: Runs) -> Verdicts:
     """Where the number of steps is ours to choose, runs that had not arrived are given ten times as many."""
-    tails, sound_steps = plan.descender.descend(runs, tail_steps)
-    final_loss = plan.surface.losses(tails[:, -1])
-    blown = _blew_up(plan, runs, tails[:, -1], final_loss) | (sound_steps < runs.steps)
+    watched = WATCHED if plan.within else 0
+
+    def samples(steps: int) -> np.ndarray:
+        return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)
+
+    paths = plan.descender.descend(runs, samples)
+    tails = paths.params[:, watched:]
+    ends = plan.described(tails[:, -1], "final_") | {"steps": paths.sound_steps}
+    blown = _blew_up(plan, runs, tails[:, -1], ends["final_loss"]) | (paths.sound_steps < runs.steps)
     # A run that blew up is given NaN for a tail, from which nothing is settled.
-    labels = _label(plan, signer, runs, np.where(blown[:, None, None], np.nan, tails))
-    verdicts = Verdicts(plan.centring.to_raw(tails[:, -1]), final_loss, sound_steps, *labels)
+    verdicts = Verdicts(ends, *_label(plan, runs, np.where(blown[:, None, None], np.nan, tails)))
     verdicts.status[blown] = Status.DIVERGED
+
+    if watched:
+        costs = np.full((len(tails), 2), np.nan)
+        if len(held := np.flatnonzero(verdicts.status == Status.MINIMUM)):
+            seen = Paths(paths.params[held, :watched], paths.sound_steps[held], paths.trials[held, :watched])
+            costs[held] = cost_to_converge(plan, rows_of(runs, held), seen, verdicts.rest.loss[held])
+        ends["steps_to_converge"], ends["gradients_to_converge"] = costs.T
 
     again = np.flatnonzero(verdicts.travelling & (runs.steps < MOST_DEFAULT_STEPS))
     if len(again) and plan.descent.steps is None:
         longer = runs._replace(steps=np.minimum(10 * runs.steps, MOST_DEFAULT_STEPS))
-        set_rows(verdicts, again, judge(plan, signer, rows_of(longer, again)))
+        set_rows(verdicts, again, judge(plan, rows_of(longer, again)))
     return verdicts
 
 
@@ -63,14 +75,12 @@ def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) 
     return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
 
 
-def _label(
-    plan: Plan, signer: Signer, runs: Runs, tails: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
+def _label(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
     def settled(points: np.ndarray) -> tuple[Rest, np.ndarray]:
         rest = come_to_rest(plan.surface, plan.scales, points)
         signature = np.zeros((len(points), signatures.LENGTH))
         if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
-            signature[minima] = signer.sign(rows_of(rest, minima))
+            signature[minima] = plan.signer.sign(rows_of(rest, minima))
         return rest, signature
 
     origin, wandering, owner, witnesses = _read_tails(plan, runs, tails)

@@ -1,7 +1,6 @@
 """The commands. Each checks all of its input, and that its files can be written, before it does any work."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -10,15 +9,19 @@ from landscape.cli import options as o
 from landscape.errors import InputError
 
 if TYPE_CHECKING:
-    import xarray as xr
-
-    from landscape.cli.outputs import Destination
+    from landscape.cli.request import Request
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
 
 def _examples(*commands: str) -> str:
     return "[bold]Examples[/bold]\n\n" + "\n".join(f"  landscape {command}" for command in commands)
+
+
+def _request(context: typer.Context) -> "Request":
+    from landscape.cli.request import Request  # it imports NumPy and xarray, which `--help` should not wait for
+
+    return Request.checked(str(context.command.name), context.params)
 
 
 @app.callback(
@@ -33,72 +36,39 @@ def landscape(context: typer.Context) -> None:
 
 @app.command(
     epilog=_examples(
-        "grid --vary b=0:3:600",
         "grid --vary a=-2:2:201 --vary b=0:3:301 -o surface.png -o surface.nc",
+        "grid --vary b=0:3:600 --profile",
+        "grid --vary a=0:2:41 --vary b=0:3:600 -o slices.gif",
         'grid data.csv --model "a*exp(-x/tau)" --vary a=0:5 --vary tau=0.1:100:log --surface',
     )
 )
-def grid(
-    context: typer.Context,
-    source: o.Source = "sinusoid",
-    *,
-    vary: o.Vary = None,
-    sets: o.Set = None,
-    fix: o.Fix = None,
-    x: o.X = None,
-    y: o.Y = None,
-    sigma: o.Sigma = None,
-    model: o.Model = None,
-    outputs: o.Outputs = None,
-    surface: o.Surface = False,
-    as_json: o.Json = False,
-    threads: o.Threads = None,
-) -> None:
+@o.takes(o.PROBLEM, o.SAMPLING, o.SEED, o.PROFILE, o.OUTPUT, o.GRID_VIEW, o.THREADS)
+def grid(context: typer.Context) -> None:
     """Map the loss over parameters. Writes grid.png and grid.nc unless -o is given."""
-    destination, axes = _destination(context), _axes(context)
-    if surface and axes and sum(len(values) > 1 for values in axes.values()) < 2:
-        raise InputError("--surface needs two --vary axes.")
-    _finish(ls.grid(_problem(context), axes or None, threads=threads), destination, as_json, surface)
+    request = _request(context)
+    axes = request.axes()
+    request.check_grid_view(axes)
+    request.finish(ls.grid(request.problem, axes, **request.options("profile", "threads")))
 
 
 @app.command(
     epilog=_examples(
         "basins",
         "basins --vary b=0.05:3:600 --set a=0.5 --fix d=0 --lr 0.01 --momentum 0.9",
-        "basins --vary learning_rate=1e-4:1:128:log --vary momentum=0:0.99:64 --set b=1.3",
+        "basins --vary momentum=0:0.99:64 --vary learning_rate=1e-4:1:128:log --set b=1.3 --colour steps",
+        "basins --vary learning_rate=1e-4:0.1:log --vary momentum=0.8,0.9,0.99 --set b=1.3 --random 60",
+        "basins --vary a=-2:2 --vary b=0:3 --vary c=-3:3 --sobol 4096",
+        "basins --vary b=0.05:3:600 --penalty=-w*a --set w=0.5 --lr 0.001",
         "basins data.csv --x YEAR --y SUNACTIVITY --json",
-        "basins wells.py:problem --vary u=-5:5 --vary v=-5:5 --optimizer adam --lr 0.05",
+        "basins mine.py:problem --vary u=-5:5 --vary v=-5:5 --optimizer adam --lr 0.05",
     )
 )
-def basins(
-    context: typer.Context,
-    source: o.Source = "sinusoid",
-    *,
-    vary: o.Vary = None,
-    sets: o.Set = None,
-    fix: o.Fix = None,
-    x: o.X = None,
-    y: o.Y = None,
-    sigma: o.Sigma = None,
-    model: o.Model = None,
-    optimizer: o.Optimizer = "sgd",
-    learning_rate: o.Rate = None,
-    momentum: o.Momentum = None,
-    steps: o.Steps = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = 0,
-    seeds: o.Seeds = None,
-    schedule: o.Schedule = None,
-    arguments: o.Arguments = None,
-    precision: o.Precision = "auto",
-    outputs: o.Outputs = None,
-    as_json: o.Json = False,
-    threads: o.Threads = None,
-) -> None:
+@o.takes(o.PROBLEM, o.SAMPLING, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.THREADS)
+def basins(context: typer.Context) -> None:
     """Label each start by the minimum it reaches. Writes basins.png and basins.nc unless -o is given."""
-    destination, axes = _destination(context), _axes(context)
-    result = ls.basins(_problem(context), axes or None, _descent(context), seeds=seeds, threads=threads)
-    _finish(result, destination, as_json)
+    request = _request(context)
+    axes, options = request.axes(), request.options("seeds", "within", "threads")
+    request.finish(ls.basins(request.problem, axes, request.descent(), **options))
 
 
 @app.command(
@@ -108,98 +78,65 @@ def basins(
         "boundary --vary learning_rate=0.01:0.1 --set b=1.1",
     )
 )
-def boundary(
-    context: typer.Context,
-    source: o.Source = "sinusoid",
-    *,
-    vary: o.Vary = None,
-    sets: o.Set = None,
-    fix: o.Fix = None,
-    x: o.X = None,
-    y: o.Y = None,
-    sigma: o.Sigma = None,
-    model: o.Model = None,
-    optimizer: o.Optimizer = "sgd",
-    learning_rate: o.Rate = None,
-    momentum: o.Momentum = None,
-    steps: o.Steps = None,
-    batch_size: o.BatchSize = None,
-    seed: o.Seed = 0,
-    seeds: o.Seeds = None,
-    schedule: o.Schedule = None,
-    arguments: o.Arguments = None,
-    precision: o.Precision = "auto",
-    tolerance: o.Tolerance = None,
-    outputs: o.Outputs = None,
-    as_json: o.Json = False,
-    threads: o.Threads = None,
-) -> None:
+@o.takes(o.PROBLEM, o.OPTIMISER, o.TOLERANCE, o.OUTPUT, o.THREADS)
+def boundary(context: typer.Context) -> None:
     """Find each change of basin along one axis. Writes boundary.png and boundary.nc unless -o is given."""
-    destination, line = _destination(context), _axes(context, count=None)
-    if len(line) != 1:
+    request = _request(context)
+    if len(line := request.varied(count=None)) != 1:
         raise InputError("boundary needs exactly one --vary, as in --vary b=0.3:1.7.")
-    result = ls.boundary(_problem(context), line, _descent(context), seeds=seeds, tolerance=tolerance, threads=threads)
-    _finish(result, destination, as_json)
+    options = request.options("seeds", "tolerance", "threads")
+    request.finish(ls.boundary(request.problem, line, request.descent(), **options))
 
 
-@app.command(epilog=_examples("export basins.nc -o map.pdf -o map.csv", "export grid.nc -o surface.png --surface"))
-def export(
-    context: typer.Context,
-    source: Annotated[Path, typer.Argument(metavar="RESULT", help="A .nc or .npz file that landscape wrote.")],
-    *,
-    outputs: o.Outputs = None,
-    surface: o.Surface = False,
-    as_json: o.Json = False,
-) -> None:
+@app.command(
+    epilog=_examples(
+        "path --set b=1.2 --lr 0.001 --batch-size 5",
+        "path --vary b=2,1.2,0.5 --lr 0.01 -o paths.png -o fits.gif",
+        "path rosenbrock --optimizer sgd:lr=0.001,momentum=0.9 --optimizer adam:lr=0.05",
+        "path himmelblau --vary y=-5:5:30 --vary x=-5:5:30 --lr 0.002 -o swarm.mp4",
+    )
+)
+@o.takes(o.PROBLEM, o.SAMPLING, o.PROFILE, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.PATH, o.THREADS)
+def path(context: typer.Context) -> None:
+    """Follow one run, a few, or a swarm, step by step. Writes path.png and path.nc unless -o is given."""
+    request = _request(context)
+    starts, descents = request.axes(), request.descents()
+    options = request.options("profile", "records", "seeds", "within", "threads")
+    request.finish(
+        ls.path(
+            request.problem, starts, descents if len(descents) > 1 else descents[0], plane=request.plane(), **options
+        )
+    )
+
+
+@app.command(
+    epilog=_examples(
+        "compare --lr 0.01",
+        "compare himmelblau --optimizer sgd --optimizer adam --lr 0.01 --momentum 0.9",
+        "compare rosenbrock --optimizer sgd:lr=0.0003,momentum=0.9 --optimizer lbfgs --colour gradients",
+    )
+)
+@o.takes(o.PROBLEM, o.SAMPLING, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.THREADS)
+def compare(context: typer.Context) -> None:
+    """Run several optimisers from the same starts. Writes compare.png and compare.nc unless -o is given."""
+    request = _request(context)
+    axes, options = request.axes(), request.options("seeds", "within", "threads")
+    request.finish(ls.compare(request.problem, axes, request.descents(), **options))
+
+
+@app.command(
+    epilog=_examples(
+        "export basins.nc -o map.pdf -o map.csv",
+        "export grid.nc -o surface.png --surface",
+        "export path.nc -o path.gif",
+    )
+)
+@o.takes(o.RESULT, o.OUTPUT, o.GRID_VIEW, o.MAP_VIEW)
+def export(context: typer.Context) -> None:
     """Write a saved result in other formats, redraw its figure, or print its table again."""
-    from landscape.cli.reports import report
-
-    destination, result = _destination(context) if outputs else None, ls.load(source)
-    if as_json or destination is None:
-        typer.echo(report(result, as_json))
-    if destination is not None:
-        destination.write(result, surface)
-
-
-# The modules below import NumPy and xarray, which `--help` should not wait for.
-
-
-def _destination(context: typer.Context) -> "Destination":
-    from landscape.cli.outputs import Destination
-
-    destination = Destination(list(map(Path, context.params["outputs"] or [])), str(context.command.name))
-    destination.check(str(context.params["source"]))
-    return destination
-
-
-def _axes(context: typer.Context, **settings: Any) -> dict[str, Any]:
-    from landscape.cli import inputs
-
-    given = context.params
-    own = [f"{name}=" for name in ("learning_rate", "momentum", "batch_size") if given.get(name) is not None]
-    return inputs.axes_from(given["vary"], [*(given["sets"] or []), *(given["fix"] or []), *own], **settings)
-
-
-def _problem(context: typer.Context) -> "ls.Problem":
-    from landscape.cli import inputs
-
-    given = context.params
-    problem = ls.open_problem(given["source"], **{name: given[name] for name in ("x", "y", "sigma", "model")})
-    return inputs.with_values(problem, given["sets"], given["fix"])
-
-
-def _descent(context: typer.Context) -> "ls.Descent":
-    from landscape.cli import inputs
-
-    names = ("optimizer", "learning_rate", "momentum", "steps", "batch_size", "seed", "schedule", "precision")
-    named = {name: context.params[name] for name in names}
-    return ls.Descent(**inputs.optimizer_arguments(context.params["arguments"], **named))
-
-
-def _finish(result: "xr.Dataset", destination: "Destination", as_json: bool, surface: bool = False) -> None:
-    from landscape.cli.reports import report
-
-    try:
-        typer.echo(report(result, as_json))
-    finally:  # a closed pipe must not cost the result
-        destination.write(result, surface)
+    request = _request(context)
+    result = ls.load(context.params["source"])
+    if context.params["as_json"] or not context.params["outputs"]:
+        request.print(result)
+    if context.params["outputs"]:
+        request.write(result)

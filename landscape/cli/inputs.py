@@ -1,6 +1,7 @@
-"""From what was typed to a problem, axes and an optimiser."""
+"""From what was typed to start values and axes."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,14 +16,14 @@ DEFAULT_COUNT = 128
 
 
 @contextmanager
-def _blaming(flag: str, text: str) -> Iterator[None]:
+def blaming(flag: str, text: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
         raise InputError(f"{flag} {text}: {error}") from None
 
 
-def _split(text: str, taken: dict[str, Any]) -> tuple[str, str]:
+def split(text: str, taken: dict[str, Any]) -> tuple[str, str]:
     name, equals, value = (part.strip() for part in text.rpartition("="))
     if not (name and equals and value):
         raise InputError("Write a name, an equals sign and a value.")
@@ -31,7 +32,7 @@ def _split(text: str, taken: dict[str, Any]) -> tuple[str, str]:
     return name, value
 
 
-def _number(text: str) -> float:
+def number(text: str) -> float:
     try:
         value = float(text.replace("−", "-"))
     except ValueError:
@@ -45,31 +46,36 @@ def with_values(problem: "ls.Problem", sets: list[str] | None, fixes: list[str] 
     seen: dict[str, float] = {}
     for flag, texts in {"--set": sets, "--fix": fixes}.items():
         for text in texts or []:
-            with _blaming(flag, text):
-                name, value = _split(text, seen)
-                seen[name] = _number(value)
+            with blaming(flag, text):
+                name, value = split(text, seen)
+                seen[name] = number(value)
                 problem = (problem.fix if flag == "--fix" else problem.start_at)({name: seen[name]})
     return problem
 
 
-def axes_from(texts: list[str] | None, given: list[str], count: int | None = DEFAULT_COUNT) -> dict[str, np.ndarray]:
-    """`given` are the --set and --fix options. With no `count`, a range that has none is left as its two ends."""
-    axes: dict[str, np.ndarray] = {}
+def axes_from(texts: list[str] | None, given: list[str], count: int | None, sampled: bool) -> dict[str, Any]:
+    """`given` are the --set and --fix options.
+
+    A range with no count of its own gets `count` values, or its two ends. If it is to be `sampled`, it stays a range.
+    """
+    axes: dict[str, Any] = {}
     valued = {text.rpartition("=")[0].strip() for text in given}
     for text in texts or []:
-        with _blaming("--vary", text):
-            name, spec = _split(text, axes)
+        with blaming("--vary", text):
+            name, spec = split(text, axes)
             if name in valued:
                 raise InputError(f"{name} is also given one value, by --set, --fix or an option of its own.")
-            values = _range(name, spec, count) if ":" in spec else [_number(part) for part in spec.split(",")]
-            axes[name] = axis_values(name, values)
+            values = _range(name, spec, count) if ":" in spec else [number(part) for part in spec.split(",")]
+            axes[name], parts = axis_values(name, values), [part.strip() for part in spec.split(":")]
+            if sampled and len(parts) > 1 and parts[2:] in ([], ["log"]):
+                axes[name] = (number(parts[0]), number(parts[1]), *parts[2:])
     return axes
 
 
 def _range(name: str, spec: str, default_count: int | None) -> np.ndarray:
     parts = spec.split(":")
     logarithmic = parts[-1].strip() == "log"
-    numbers = [_number(part) for part in parts[: -1 if logarithmic else None]]
+    numbers = [number(part) for part in parts[: -1 if logarithmic else None]]
     if len(numbers) not in (2, 3):
         raise InputError("Write a range as LOW:HIGH, LOW:HIGH:N or LOW:HIGH:N:log.")
     low, high, count = (*numbers, default_count or (1024 if logarithmic else 2))[:3]
@@ -86,17 +92,16 @@ def _range(name: str, spec: str, default_count: int | None) -> np.ndarray:
     return np.unique(values.round()) if name in WHOLE_NUMBER_AXES else values
 
 
-def optimizer_arguments(texts: list[str] | None, **named: Any) -> dict[str, Any]:
-    """The keywords for `Descent`: those with options of their own, and those from --arg."""
-    arguments = {name: value for name, value in named.items() if value is not None}
+def plane_from(texts: list[str] | None) -> dict[str, tuple[float, float] | None]:
+    plane: dict[str, tuple[float, float] | None] = {}
     for text in texts or []:
-        with _blaming("--arg", text):
-            name, value = _split(text, arguments)
-            words = {"true": True, "false": False}
-            if value.lower() in words:
-                arguments[name] = words[value.lower()]
-            elif value.isidentifier():
-                arguments[name] = value
-            else:
-                arguments[name] = int(value) if value.isdecimal() else _number(value)
-    return arguments
+        with blaming("--plane", text):
+            if "=" not in text:
+                plane |= dict.fromkeys(name.strip() for name in re.split(r",(?![^[]*\])", text))
+                continue
+            name, spec = split(text, plane)
+            if spec.count(":") != 1:
+                raise InputError("Write the range as LOW:HIGH.")
+            low, high = _range(name, spec, None)
+            plane[name] = (low, high)
+    return plane

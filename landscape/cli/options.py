@@ -1,62 +1,149 @@
 """The options that commands share."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+Group = dict[str, tuple[Any, Any]]
+"""Each option's annotation and default, by name."""
 
 
-def _option(panel: str, *names: str, metavar: str | None = None, help: str) -> Option:  # type: ignore[valid-type]
-    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+def takes(*groups: Group) -> Callable[[Callable[[Context], None]], Callable[..., None]]:
+    """Give a command these options. typer reads them from a signature, and the command from `context.params`."""
+
+    def decorate(command: Callable[[Context], None]) -> Callable[..., None]:
+        def with_options(context: Context, **_: Any) -> None:
+            command(context)
+
+        options = {"context": (Context, inspect.Parameter.empty)} | {name: g[name] for g in groups for name in g}
+        parameters = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+            for name, (annotation, default) in options.items()
+        ]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        with_options.__name__, with_options.__doc__ = command.__name__, command.__doc__
+        return with_options
+
+    return decorate
 
 
-Source = Annotated[
-    str, Argument(metavar="PROBLEM", help="A built-in (sinusoid), a data file, or file.py:name for a Problem.")
-]
-X = Annotated[str | None, _option("Problem", "--x", metavar="COLUMN", help="The x column: a name, or a number from 1.")]
-Y = Annotated[str | None, _option("Problem", "--y", metavar="COLUMN", help="The y column.")]
-Sigma = Annotated[str | None, _option("Problem", "--sigma", metavar="COLUMN", help="Divide each residual by this.")]
-Model = Annotated[str | None, _option("Problem", metavar="FORMULA", help="By default a*sin(b*x+c)+d.")]
-Set = Annotated[list[str] | None, _option("Problem", "--set", metavar="NAME=VALUE", help="A start value. Repeatable.")]
-Fix = Annotated[list[str] | None, _option("Problem", metavar="NAME=VALUE", help="Freeze a parameter. Repeatable.")]
-Vary = Annotated[
-    list[str] | None,
-    _option(
+def _option(
+    kind: Any, panel: str, *names: str, help: str, metavar: str | None = None, default: Any = None
+) -> tuple[Any, Any]:
+    option = Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+    return Annotated[kind if default is not None else kind | None, option], default
+
+
+_SOURCES = (
+    "A data file, file.py:name for a Problem, or a built-in: "
+    "sinusoid, quadratic, rosenbrock, himmelblau, saddle or wells."
+)
+PROBLEM: Group = {
+    "source": (Annotated[str, Argument(metavar="PROBLEM", help=_SOURCES)], "sinusoid"),
+    "vary": _option(
+        list[str],
         "Problem",
         metavar="NAME=LOW:HIGH:N",
-        help="An axis: a parameter, an optimiser argument, seed or batch_size. Add :log for a log scale, "
+        help="An axis: a parameter, a constant, an optimiser argument, seed or batch_size. Add :log for a log scale, "
         "or list values as NAME=1,2,5. Repeatable.",
     ),
-]
+    "sets": _option(
+        list[str], "Problem", "--set", metavar="NAME=VALUE", help="A start value or a constant. Repeatable."
+    ),
+    "fix": _option(list[str], "Problem", metavar="NAME=VALUE", help="Freeze a parameter. Repeatable."),
+    "x": _option(str, "Problem", "--x", metavar="COLUMN", help="The x column: a name, or a number from 1."),
+    "y": _option(str, "Problem", "--y", metavar="COLUMN", help="The y column."),
+    "sigma": _option(str, "Problem", "--sigma", metavar="COLUMN", help="Divide each residual by this."),
+    "model": _option(str, "Problem", metavar="FORMULA", help="By default a*sin(b*x+c)+d."),
+    "penalty": _option(
+        list[str], "Problem", metavar="FORMULA", help="Add this to the loss, as in --penalty=-w*a --set w=0.5."
+    ),
+}
+SAMPLING: Group = {
+    "random": _option(int, "Problem", metavar="N", help="Draw N points at random from the --vary ranges and lists."),
+    "sobol": _option(int, "Problem", metavar="N", help="The same, spread evenly by a Sobol sequence."),
+}
+SEED: Group = {"seed": _option(int, "Problem", default=0, help="The seed for sampling and shuffling. 0 unless given.")}
+PROFILE: Group = {
+    "profile": _option(
+        bool, "Problem", "--profile", default=False, help="Show the lowest loss over the other parameters, not a slice."
+    )
+}
 
-Optimizer = Annotated[
-    str, _option("Optimiser", metavar="NAME", help="sgd (the default), nesterov, adam, or another optax factory.")
-]
-Rate = Annotated[
-    float | None,
-    _option(
+OPTIMISER: Group = {
+    "optimizer": _option(
+        list[str],
+        "Optimiser",
+        metavar="NAME",
+        help="sgd, nesterov, adam, or another optax factory, alone or with its own settings "
+        "as in sgd:lr=0.01,momentum=0.9. compare and path take several.",
+    ),
+    "learning_rate": _option(
+        float,
         "Optimiser",
         "--lr",
         "--learning-rate",
         help="Your own rate, on the raw parameters. Without it, the problem is centred and scaled for you.",
     ),
-]
-Momentum = Annotated[float | None, _option("Optimiser", help="0 unless given.")]
-Steps = Annotated[int | None, _option("Optimiser", help="By default, a number that suits the rate.")]
-BatchSize = Annotated[int | None, _option("Optimiser", help="Points in a minibatch. By default, all of them.")]
-Seed = Annotated[int, _option("Optimiser", help="The seed for shuffling, or the first of --seeds. 0 unless given.")]
-Seeds = Annotated[int | None, _option("Optimiser", help="Run each start with this many seeds, and give shares.")]
-Schedule = Annotated[str | None, _option("Optimiser", metavar="NAME", help="Decay: cosine, linear or exponential.")]
-Arguments = Annotated[
-    list[str] | None, _option("Optimiser", "--arg", metavar="NAME=VALUE", help="Another argument, such as b1=0.8.")
-]
-Precision = Annotated[str, _option("Optimiser", metavar="NAME", help="auto (the default), float32 or float64.")]
-Tolerance = Annotated[float | None, _option("Output", help="The width of a bracket. By default 1e-6 of the range.")]
+    "momentum": _option(float, "Optimiser", help="0 unless given."),
+    "steps": _option(int, "Optimiser", help="By default, a number that suits the rate."),
+    "batch_size": _option(int, "Optimiser", help="Points in a minibatch. By default, all of them."),
+    "seeds": _option(int, "Optimiser", help="Run each start with this many seeds, counting up from --seed."),
+    "schedule": _option(str, "Optimiser", metavar="NAME", help="Decay: cosine, linear or exponential."),
+    "arguments": _option(
+        list[str], "Optimiser", "--arg", metavar="NAME=VALUE", help="Another argument, such as b1=0.8."
+    ),
+    "precision": _option(str, "Optimiser", metavar="NAME", help="auto (the default), float32 or float64."),
+} | SEED
+WITHIN: Group = {
+    "within": _option(
+        float, "Optimiser", help="A run has converged when this share of its way down is left. 1e-4 unless given."
+    )
+}
 
-Outputs = Annotated[
-    list[Path] | None,
-    _option("Output", "-o", "--output", metavar="FILE", help="Write .nc, .npz, .csv, .png, .svg or .pdf. Repeatable."),
-]
-Surface = Annotated[bool, _option("Output", "--surface", help="Draw the loss as a 3-D surface.")]
-Json = Annotated[bool, _option("Output", "--json", help="Print one JSON object, with every digit.")]
-Threads = Annotated[int | None, _option("Output", help="By default, one for each core.")]
+OUTPUT: Group = {
+    "outputs": _option(
+        list[Path],
+        "Output",
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write .nc, .npz, .csv, .png, .svg, .pdf, .gif or .mp4. Repeatable.",
+    ),
+    "as_json": _option(bool, "Output", "--json", default=False, help="Print one JSON object, with every digit."),
+}
+THREADS: Group = {"threads": _option(int, "Output", help="By default, one for each core.")}
+GRID_VIEW: Group = {
+    "surface": _option(bool, "Output", "--surface", default=False, help="Draw the loss as a 3-D surface."),
+    "over": _option(
+        str, "Output", "--animate", metavar="NAME", help="The axis that moves in an animation. By default, the first."
+    ),
+}
+MAP_VIEW: Group = {
+    "colour": _option(
+        Literal["outcome", "steps", "gradients", "sharpness"],
+        "Output",
+        "--colour",
+        "--color",
+        metavar="NAME",
+        default="outcome",
+        help="outcome (the default), steps or gradients to converge, or sharpness.",
+    )
+}
+PATH: Group = {
+    "plane": _option(
+        list[str], "Output", metavar="NAME[=LOW:HIGH]", help="A parameter to draw the paths on. Give up to two."
+    ),
+    "records": _option(int, "Output", help="The most steps to keep of each run. By default 1,000, or 72 for a swarm."),
+}
+TOLERANCE: Group = {"tolerance": _option(float, "Output", help="The width of a bracket. By default 1e-6 of the range.")}
+RESULT: Group = {
+    "source": (
+        Annotated[Path, Argument(metavar="RESULT", help="A .nc or .npz file that landscape wrote.")],
+        inspect.Parameter.empty,
+    )
+}

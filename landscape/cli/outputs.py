@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -24,12 +25,12 @@ class Destination:
             if path.exists() and Path(source).exists() and path.samefile(source):
                 raise InputError(f"Cannot write {path}: it is the input.")
 
-    def write(self, result: xr.Dataset, surface: bool = False) -> None:
+    def write(self, result: xr.Dataset, **view: Any) -> None:
         paths = self.named or self._claim()
         try:
             # Data first: it took the time, and a figure can be drawn again from it.
             for path in sorted(paths, key=lambda path: path.suffix.lower() in FIGURE_SUFFIXES):
-                save(result, path, surface=surface)
+                save(result, path, **view)
                 print(f"Wrote {path}", file=sys.stderr)
         finally:
             for path in [] if self.named else paths:

@@ -1,97 +1,49 @@
-"""Results as tables for people, and as JSON for programs."""
-
-import json
-import math
-from typing import Any
+"""Results as tables, for people."""
 
 import numpy as np
 import xarray as xr
 
+from landscape.cli import records
+from landscape.errors import listing
 from landscape.results import schema, summary
-from landscape.results.shares import CONFIDENCE, shares
+from landscape.results.scores import changing_constants, score_cells, scores
+from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status, outcome_name, outcomes
 
 _MOST_MINIMA = 15
 _MOST_PARAMETERS = 8
 _MOST_ROWS = 60
+_MOST_SCORES = 16
 
 
 def report(result: xr.Dataset, as_json: bool) -> str:
     if as_json:
-        return json.dumps(_finite(_record(result)))
-    sections = ["\n".join([*summary.describe(result), _axes(result)])]
+        return records.as_json(result)
+    sections = ["\n".join(filter(None, [*summary.describe(result), _axes(result)]))]
     if result.attrs["kind"] == "grid":
-        lowest = _lowest(result)
+        lowest = records.lowest_point(result)
         where = summary.assignments(lowest["params"].items(), digits=7, most=_MOST_PARAMETERS)
-        sections.append(f"Lowest loss: {lowest['loss']:.8g}, at {where}" if where else "The loss is nowhere finite.")
-    else:
-        sections += [_minima(result), _statuses(result), _shares(result), _boundaries(result)]
+        parts = (
+            f" ({lowest['data_loss']:.8g} from the data, {lowest['penalty']:.8g} penalty)"
+            if "penalty" in lowest
+            else ""
+        )
+        sections.append(
+            f"Lowest loss: {lowest['loss']:.8g}{parts}, at {where}" if where else "The loss is nowhere finite."
+        )
+    elif result.attrs["kind"] == "path" and result["basin"].size <= schema.FEW_RUNS:
+        sections += [_runs(result), _minima(result)]
+    elif "basin" in result:
+        sections += [_minima(result), _statuses(result), _shares(result), _boundaries(result), _scores(result)]
     return "\n\n".join(filter(None, sections))
-
-
-def _record(result: xr.Dataset) -> dict[str, Any]:
-    record: dict[str, Any] = {}
-    if result.attrs["kind"] == "grid":
-        record["lowest"] = _lowest(result)
-    if schema.has_boundaries(result):
-        record["boundaries"] = [
-            {name: result[name].values[index].item() for name in ("low", "high", "crossing")}
-            | {f"basin_{side}": result[f"basin_{side}"].values[index].item() for side in ("below", "above")}
-            | {f"status_{side}": Status(result[f"status_{side}"].values[index]).label for side in ("below", "above")}
-            for index in range(result.sizes["boundary"])
-        ]
-    if "basin" in result:
-        names = result["parameter"].values.tolist()
-        columns = {
-            key: result[f"minimum_{key}"].values.tolist() for key in ("loss", "share", "sharpness", "degenerate")
-        }
-        record["minima"] = [
-            {key: column[index] for key, column in columns.items()} | {"params": dict(zip(names, row, strict=True))}
-            for index, row in enumerate(result["minimum_params"].values.tolist())
-        ]
-        record["status"] = {status.label: count for status, count in _counts(result).items()}
-    if (table := _share_table(result)) is not None:
-        name = str(table["share"].dims[0])
-        record["shares"] = [
-            {
-                "start": {name: value},
-                "outcomes": {
-                    outcome: {
-                        key.removeprefix("share_"): table[key].values[row, column].item() for key in map(str, table)
-                    }
-                    for column, outcome in enumerate(table["outcome"].values.tolist())
-                },
-            }
-            for row, value in enumerate(table[name].values.tolist())
-        ]
-    return record | {"settings": schema.settings(result)}
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _lowest(result: xr.Dataset) -> dict[str, Any]:
-    loss = result["loss"].where(np.isfinite(result["loss"]))
-    if loss.isnull().all():
-        return {"loss": math.nan, "params": {}}
-    best = loss.isel(loss.argmin(...))
-    return {"loss": best.item(), "params": {name: best[name].item() for name in schema.axis_names(result)}}
 
 
 def _axes(result: xr.Dataset) -> str:
     axes = [result[name] for name in schema.axis_names(result)]
-    spans = [f"{axis.name} from {axis.min():.6g} to {axis.max():.6g} ({axis.size:,} values)" for axis in axes]
-    return " × ".join(spans)
-
-
-def _counts(result: xr.Dataset) -> dict[Status, int]:
-    return dict(zip(Status, np.bincount(result["status"].values.ravel(), minlength=len(Status)).tolist(), strict=True))
+    spans = [f"{axis.name} from {axis.min():.6g} to {axis.max():.6g}" for axis in axes]
+    if "start" in result.dims:
+        return listing(spans)
+    return " × ".join(f"{span} ({axis.size:,} values)" for span, axis in zip(spans, axes, strict=True))
 
 
 def _columns(rows: list[list[str]]) -> str:
@@ -103,14 +55,26 @@ def _minima(result: xr.Dataset) -> str:
     if not (count := result.sizes["minimum"]):
         return "No run reached a minimum."
     losses, params = summary.without_noise(result)
-    rows = [["minimum", "loss", "share", *result["parameter"].values[:_MOST_PARAMETERS], "sharpness", ""]]
+    parts = [name for name in ("data_loss", "penalty") if f"minimum_{name}" in result]
+    sampled = "minimum_share_low" in result
+    headings = ["minimum", "loss", *(name.replace("_", " ") for name in parts), "share"]
+    rows = [
+        [
+            *headings,
+            *[f"{CONFIDENCE:.0%} interval"] * sampled,
+            *result["parameter"].values[:_MOST_PARAMETERS],
+            "sharpness",
+            "",
+        ]
+    ]
     for index in range(min(count, _MOST_MINIMA)):
         row = result.isel(minimum=index)
-        figures = [f"{losses[index]:.8g}", f"{row['minimum_share'].item():.2%}"]
-        figures += [
-            *(f"{value:.7g}" for value in params[index, :_MOST_PARAMETERS]),
-            f"{row['minimum_sharpness'].item():.5g}",
-        ]
+        figures = [f"{losses[index]:.8g}", *(f"{row[f'minimum_{name}'].item():.8g}" for name in parts)]
+        figures.append(f"{row['minimum_share'].item():.2%}")
+        if sampled:
+            figures.append(f"{row['minimum_share_low'].item():.2%} to {row['minimum_share_high'].item():.2%}")
+        figures += [f"{value:.7g}" for value in params[index, :_MOST_PARAMETERS]]
+        figures.append(f"{row['minimum_sharpness'].item():.5g}")
         rows.append([str(index), *figures, "one of a family" if row["minimum_degenerate"] else ""])
     more = f"\n… and {count - _MOST_MINIMA:,} more, which --json lists." if count > _MOST_MINIMA else ""
     return _columns(rows) + more
@@ -119,21 +83,43 @@ def _minima(result: xr.Dataset) -> str:
 def _statuses(result: xr.Dataset) -> str:
     if schema.has_boundaries(result):  # its starts crowd at the boundaries, so counts of them would mislead
         return ""
-    total, counts = result["status"].size, {status: n for status, n in _counts(result).items() if n}
+    total, counts = result["status"].size, {status: n for status, n in records.status_counts(result).items() if n}
     lines = _columns([[status.label, f"{count:,}", f"{count / total:.2%}"] for status, count in counts.items()])
     text = "\n".join(f"{line}  {status.meaning}" for line, status in zip(lines.split("\n"), counts, strict=True))
     elsewhere = result["final_loss"].values[np.isin(result["status"], (Status.RUNAWAY, Status.OSCILLATING))]
-    if result.sizes["minimum"] and (lowest := elsewhere.min(initial=np.inf)) < result["minimum_loss"].values[0]:
+    comparable = result.sizes["minimum"] and not changing_constants(result)
+    if comparable and (lowest := elsewhere.min(initial=np.inf)) < result["minimum_loss"].values[0]:
         text += f"\nRuns that reached no minimum got as low as {lowest:.6g}, so minimum 0 is not the best fit."
     return text
 
 
-def _share_table(result: xr.Dataset) -> xr.Dataset | None:
-    return shares(result) if "seed" in result.dims and result["basin"].ndim == 2 else None
+def _runs(result: xr.Dataset) -> str:
+    names, count = result["parameter"].values[:_MOST_PARAMETERS], result["basin"].size
+    ends, losses = result["final_params"].values.reshape(count, -1), result["final_loss"].values.ravel()
+    outcome = outcomes(result["basin"].values, result["status"].values).ravel()
+    steps = result["steps_to_converge"].values.ravel()
+    rows = [["run", "outcome", "converged at step", "final loss", *(f"final {name}" for name in names)]]
+    for run, name in enumerate(summary.run_names(result)):
+        figures = [f"{value:.7g}" for value in (losses[run], *ends[run, :_MOST_PARAMETERS])]
+        rows.append(
+            [name or "1", outcome_name(outcome[run]), "–" if np.isnan(steps[run]) else f"{steps[run]:,.0f}", *figures]
+        )
+    return _columns(rows)
+
+
+def _scores(result: xr.Dataset) -> str:
+    if not records.has_scores(result):
+        return ""
+    table, heading = scores(result), "Steps and gradients are those to converge on the best minimum"
+    if schema.tuned_axes(result):
+        table = table.sort_values(["share", "gradients", "final_loss"], ascending=[False, True, True], kind="stable")
+        count = f"The first {_MOST_SCORES} of " * (len(table) > _MOST_SCORES) + f"{len(table):,} settings"
+        heading = f"{count}, best first. {heading}"
+    return f"{heading}\n({summary.describe_convergence(result)}):\n{_columns(score_cells(table[:_MOST_SCORES]))}"
 
 
 def _shares(result: xr.Dataset) -> str:
-    if (table := _share_table(result)) is None:
+    if (table := records.share_table(result)) is None:
         return ""
     name, share = table["share"].dims[0], table["share"].values
     chancy = np.flatnonzero(share.max(axis=1) < (0.9995 if len(share) > 20 else 2))

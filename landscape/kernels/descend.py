@@ -35,6 +35,8 @@ class Run(NamedTuple):
     arguments: dict[str, jax.Array]
     sound_steps: jax.Array
     """How many steps had a finite gradient."""
+    trials: jax.Array | None
+    """How many gradients its line searches have tried, if it has any."""
 
 
 def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting: Setting) -> Run:
@@ -42,7 +44,8 @@ def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting
     position = method.objective.layout.unflatten(vector)
     state = method.recipe.build(arguments, setting.steps).init(position)
     state = jax.tree.map(jnp.asarray, state)
-    return Run(position, _typed_like(state, state), arguments, jnp.zeros((), jnp.int32))
+    zero = jnp.zeros((), jnp.int32)
+    return Run(position, _typed_like(state, state), arguments, zero, zero if _line_searches(state) else None)
 
 
 def advance(
@@ -53,14 +56,16 @@ def advance(
     objective, batching = method.objective, method.batching
     optimizer = method.recipe.build(run.arguments, setting.steps)
 
-    def step_on(batch: Any, position: Any, state: Any, sound_steps: jax.Array) -> tuple[Any, Any, jax.Array]:
+    def step_on(batch: Any, run: Run) -> Run:
+        position, state = run.position, run.state
+
         def params_at(position: Any) -> Any:
             return jax.tree.map(jnp.multiply, position, setting.scale)
 
         def loss_at(position: Any) -> jax.Array:
             params = params_at(position)
             trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
-            loss = objective.loss(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
+            loss = objective.plain.value(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
             return loss / setting.loss_scale
 
         raw = objective.gradient(params_at(position), batch)
@@ -71,24 +76,35 @@ def advance(
         )
         sound = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
         moved = optax.apply_updates(position, objective.without_fixed(updates))
-        return moved, _typed_like(new_state, state), sound_steps + sound
+        tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(new_state))
+        trials = None if run.trials is None else run.trials + tried
+        return Run(moved, _typed_like(new_state, state), run.arguments, run.sound_steps + sound, trials)
 
-    def step(index: jax.Array, carry: tuple[Any, Any, jax.Array]) -> tuple[Any, Any, jax.Array]:
+    def step(index: jax.Array, run: Run) -> Run:
         if batching is None or page is None:
-            return step_on(setting.data, *carry)
+            return step_on(setting.data, run)
 
-        def with_rows(count: int) -> tuple[Any, Any, jax.Array]:
+        def with_rows(count: int) -> Run:
             rows = page[index, :count]
             batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), setting.data)
-            return step_on(batch, *carry)
+            return step_on(batch, run)
 
         if batching.last_size == batching.size:
             return with_rows(batching.size)
         ends_epoch = (index + 1) % batching.steps_per_epoch == 0
         return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
 
-    position, state, sound_steps = lax.fori_loop(span[0], span[1], step, (run.position, run.state, run.sound_steps))
-    return Run(position, state, run.arguments, sound_steps), objective.layout.flatten(position)
+    run = lax.fori_loop(span[0], span[1], step, run)
+    return run, objective.layout.flatten(run.position)
+
+
+def _line_searches(state: Any) -> list[Any]:
+    """The records of the line searches in an optimiser's state that take a gradient at each trial."""
+
+    def is_record(node: Any) -> bool:
+        return isinstance(node, optax.ZoomLinesearchInfo)
+
+    return list(filter(is_record, jax.tree.leaves(state, is_leaf=is_record)))
 
 
 def _typed_like(tree: Any, model: Any) -> Any:

@@ -15,7 +15,10 @@ from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.expression import Formula
 from landscape.problems.isolation import IsolatedLoss
 from landscape.problems.layout import Layout
+from landscape.problems.penalty import Penalty
 from landscape.problems.problem import Problem
+
+Derivatives = tuple[jax.Array, jax.Array, jax.Array]
 
 # The tuned path writes out every derivative, so its compile time grows with the square of this.
 _MOST_TUNED_PARAMETERS = 12
@@ -30,6 +33,7 @@ class Objective:
     """Holds no numbers, so that problems which differ only in their data or their start are compiled once."""
 
     loss: Callable[[Any, Any], jax.Array]
+    penalty: Penalty | None
     layout: Layout
     fixed: tuple[int, ...]
     tuned: bool
@@ -48,7 +52,8 @@ class Objective:
         except TypeError:  # an object that holds arrays: it is told from others by identity instead
             loss = partial(loss)
         loss = loss if isinstance(loss, LeastSquares) else IsolatedLoss(loss)
-        return Objective(loss, problem.layout, tuple(sorted(map(problem.index_of, problem.fixed))), tuned)
+        fixed = tuple(sorted(map(problem.index_of, problem.fixed)))
+        return Objective(loss, problem.penalty, problem.layout, fixed, tuned)
 
     @property
     def plain(self) -> "Objective":
@@ -60,7 +65,8 @@ class Objective:
             return ()
         # XLA would split even a microsecond's loop between threads, though each core has a tile of its own.
         unsplit = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
-        if all(node.operation in _SAFE_WHEN_WIDE for node in tree.walk()):
+        nodes = [*tree.walk(), *(self.penalty.tree.walk() if self.penalty else [])]
+        if all(node.operation in _SAFE_WHEN_WIDE for node in nodes):
             return unsplit, ("xla_cpu_prefer_vector_width", 512)
         return (unsplit,)
 
@@ -77,35 +83,53 @@ class Objective:
         return jax.tree.map(lambda mask, leaf: jnp.where(mask, leaf, 0), trained, tree)
 
     def value(self, params: Any, batch: Any) -> jax.Array:
+        loss = self.data_loss(params, batch)
+        return loss + self.penalty(self.layout, params) if self.penalty else loss
+
+    def data_loss(self, params: Any, batch: Any) -> jax.Array:
+        own = self.layout.own(params)
         if not self.tuned:
-            return self.loss(params, batch)
-        return mean_over_points(lambda row: [self._one_point(params, row)], batch, group=4)[0]
+            return self.loss(own, batch)
+        return mean_over_points(lambda row: [self._one_point(own, row)], batch, group=4)[0]
 
     def gradient(self, params: Any, batch: Any) -> Any:
         if not self.tuned:
-            return self.without_fixed(jax.grad(self.loss)(params, batch))
+            return self.without_fixed(jax.grad(self.value)(params, batch))
         names = self._free_names
 
         def terms(row: Any) -> list[jax.Array]:
-            gradient = jax.grad(self._one_point)(params, row)
+            gradient = jax.grad(self._one_point)(self.layout.own(params), row)
             return [gradient[name] for name in names]
 
         means = dict(zip(names, mean_over_points(terms, batch, group=5), strict=True))
-        return {name: means.get(name, jnp.zeros_like(value)) for name, value in params.items()}
+        values = self.layout.pick(params, self.layout.names)
+        leaves = [means.get(name, jnp.zeros_like(value)) for name, value in values.items()]
+        gradient = jax.tree.unflatten(self.layout.structure, leaves)
+        if self.penalty is None:
+            return gradient
+        return jax.tree.map(jnp.add, gradient, self.without_fixed(jax.grad(self.penalty, 1)(self.layout, params)))
 
-    def derivatives(self, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def derivatives(self, vector: jax.Array, batch: Any) -> Derivatives:
         """The loss at a flat vector, with its gradient and Hessian over the free parameters."""
-        if self.tuned:
-            return self._tuned_derivatives(self.layout.unflatten(vector), batch)
+        if not self.tuned:
+            return self._derivatives_of(lambda params: self.value(params, batch), vector)
+        fit = self._tuned_derivatives(self.layout.own(self.layout.unflatten(vector)), batch)
+        if self.penalty is None:
+            return fit
+        return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
+
+    def _derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> Derivatives:
+        def value(free: jax.Array) -> jax.Array:
+            return function(self.layout.unflatten(vector.at[self.free].set(free)))
 
         def gradient(free: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-            loss, slope = jax.value_and_grad(lambda f: evaluate(self, vector.at[self.free].set(f), batch))(free)
+            loss, slope = jax.value_and_grad(value)(free)
             return slope, (loss, slope)
 
         hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
         return loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2
 
-    def _tuned_derivatives(self, params: dict[str, jax.Array], batch: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def _tuned_derivatives(self, params: dict[str, jax.Array], batch: Any) -> Derivatives:
         names = self._free_names
         pairs = list(combinations_with_replacement(range(len(names)), 2))
 
@@ -134,8 +158,8 @@ class Objective:
 
 
 def evaluate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
-    """The loss at a flat vector of parameters."""
-    return objective.value(objective.layout.unflatten(vector), data)
+    """The data's loss, with no penalty, at a flat vector of parameters."""
+    return objective.data_loss(objective.layout.unflatten(vector), data)
 
 
 def differentiate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
@@ -147,12 +171,21 @@ def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
     """A curve's residuals, projected onto a few directions."""
     data, directions = shared
     assert isinstance(objective.loss, LeastSquares)
-    return objective.loss.residuals(objective.layout.unflatten(vector), data) @ directions
+    return objective.loss.residuals(objective.layout.own(objective.layout.unflatten(vector)), data) @ directions
+
+
+def predict(objective: Objective, vector: jax.Array, shared: tuple[jax.Array, jax.Array]) -> jax.Array:
+    """A curve's values at some rows of x."""
+    x, rows = shared
+    assert isinstance(objective.loss, LeastSquares)
+    return jnp.broadcast_to(objective.loss.model(objective.layout.own(objective.layout.unflatten(vector)), x), x.shape)[
+        rows
+    ]
 
 
 def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array], x_and_sigma: Any) -> jax.Array:
     """The mean squared difference between a curve's predictions at two vectors of parameters."""
     assert isinstance(objective.loss, LeastSquares)
     x, *sigma = x_and_sigma
-    before, after = map(objective.layout.unflatten, vectors)
+    before, after = (objective.layout.own(objective.layout.unflatten(vector)) for vector in vectors)
     return objective.loss(after, (x, objective.loss.model(before, x), *sigma))

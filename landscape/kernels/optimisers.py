@@ -1,7 +1,6 @@
 """What the user asks of an optimiser, and the recipe from which a kernel builds it."""
 
 import inspect
-import math
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ import jax
 import numpy as np
 import optax
 
-from landscape.errors import InputError, listing
+from landscape.errors import InputError, listing, whole_number
 
 Factory = Callable[..., optax.GradientTransformation]
 
@@ -80,9 +79,9 @@ class Descent:
         fields = {
             "optimizer": factory,
             "arguments": {name: _plain_number(value) for name, value in given.items()},
-            "steps": None if steps is None else _whole("steps", steps, 0, MOST_STEPS),
-            "batch_size": None if batch_size is None else _whole("batch_size", batch_size, 1, 2**53),
-            "seed": _whole("seed", seed, 0, 2**53),
+            "steps": None if steps is None else whole_number("steps", steps, 0, MOST_STEPS),
+            "batch_size": None if batch_size is None else whole_number("batch_size", batch_size),
+            "seed": whole_number("seed", seed, 0),
             "schedule": schedule,
             "precision": precision,
         }
@@ -176,15 +175,6 @@ def default_steps(learning_rate: np.ndarray, momentum: np.ndarray, fewest: int =
     return counts[np.searchsorted(counts, np.clip(wanted * (1 - 1e-9), fewest, MOST_DEFAULT_STEPS))]
 
 
-def stability_limit(sharpness: Any, momentum: Any = 0.0, nesterov: bool = False) -> Any:
-    """The largest rate at which descent stays in a minimum: 2(1 + ρ)/λ, and 1 + 2ρ times less for Nesterov.
-
-    >>> stability_limit(4.0, momentum=0.5)
-    0.75
-    """
-    return 2 * (1 + momentum) / (sharpness * (1 + 2 * momentum * nesterov))
-
-
 def _signature(factory: Factory) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(factory).parameters
 
@@ -213,9 +203,3 @@ def _unwrap(optimizer: Factory | str) -> tuple[Factory, dict[str, Any]]:
 def _plain_number(value: Any) -> Any:
     is_scalar = isinstance(value, np.generic | np.ndarray | jax.Array) and not value.ndim
     return value.item() if is_scalar and not jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) else value
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    if not isinstance(value, Real) or not math.isfinite(value) or value % 1 or not least <= float(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(float(value))

@@ -112,6 +112,12 @@ def loss_scale_at(loss: Any, scales: Scales) -> Any:
     return scales.loss + 1e-3 * abs(loss)
 
 
+def is_bottomless(flow: Flow) -> np.ndarray:
+    """Whether a flow that never came to rest was still gaining a good part of its depth with each doubling."""
+    gave_up = (flow.steps >= MOST_STEPS) | (flow.growth.factor > UNBOUNDED / 2)
+    return gave_up & (flow.growth.factor > 100) & (flow.loss < 0) & (flow.growth.gain > 0.05 * -flow.loss)
+
+
 def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
     """Take up to `count` more steps."""
     data, scales, count = shared

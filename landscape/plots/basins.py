@@ -1,63 +1,78 @@
-"""Outcomes as a map, a strip, or shares along a line."""
+"""Outcomes as a map, a strip, or shares along a line. Each drawing returns the legend's keys for its own marks."""
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.patheffects import withStroke
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from landscape.plots.losses import marker_area
-from landscape.plots.style import INK, Palette, add_legend, cell_edges, label_axes
+from landscape.plots.style import HALO, INK, Palette, cell_edges, label_axes
 from landscape.results import schema
 from landscape.results.shares import CONFIDENCE, tally, wilson_interval
 
 _MOST_BOUNDARIES_LABELLED = 8
 _MOST_CELLS_A_SIDE = 2000
 _BAND = "#FFF3D6"
-_HALO = [withStroke(linewidth=2.5, foreground="white")]
 
 
-def draw_map(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, names: list[str]) -> None:
-    """`names` are the horizontal axis and the vertical one. A table of starts is drawn as dots."""
-    palette = Palette.of(result)
-    entries = palette.entries(outcome.values)
-    label_axes(ax, result, names)
-    if outcome.ndim == 1:
-        x, y = (outcome[name].values for name in names)
-        ax.scatter(x, y, c=palette.table[outcome.values], s=marker_area(outcome.size), linewidths=0, rasterized=True)
-    else:
-        # More cells than pixels are thinned, never averaged: a blend of two labels would be a third.
-        outcome = outcome.thin({name: -(-size // _MOST_CELLS_A_SIDE) for name, size in outcome.sizes.items()})
+def draw_map(ax: Axes, palette: Palette, outcome: xr.DataArray, names: list[str]) -> list[Artist]:
+    """`names` are the horizontal axis and the vertical one."""
+    label_axes(ax, palette.result, names)
+    outcome = thinned(outcome)
+    paint(ax, outcome, palette.table[outcome.values], names)
+    if outcome.ndim == 2:
         x, y = (cell_edges(outcome[name].values) for name in names)
-        ax.pcolormesh(x, y, palette.table[outcome.values], rasterized=True)
         _outline(ax, x, y, np.where(np.isin(outcome, palette.named) | (outcome < 0), outcome, len(palette.table)))
-    add_legend(ax, entries + _mark_minima(ax, result, palette, names))
+    return _mark_minima(ax, palette, names)
 
 
-def draw_strip(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str) -> None:
-    """Each start's outcome as a colour."""
-    palette, outcome = Palette.of(result), outcome.sortby(name)
+def thinned(cells: xr.DataArray) -> xr.DataArray:
+    """More cells than pixels are thinned, never averaged: a blend of two labels would be a third."""
+    if cells.ndim == 1:
+        return cells
+    return cells.thin({name: -(-size // _MOST_CELLS_A_SIDE) for name, size in cells.sizes.items()})
+
+
+def paint(ax: Axes, cells: xr.DataArray, colours: np.ndarray, names: list[str]) -> None:
+    """A colour for each cell of a map, or for each dot of a table of starts."""
+    x, y = (cells[name].values for name in names)
+    if cells.ndim == 1:
+        edge = {"edgecolors": INK, "linewidths": 0.4} if cells.size <= 1000 else {"linewidths": 0}
+        ax.scatter(x, y, c=colours, s=marker_area(cells.size), rasterized=True, **edge)
+    else:
+        ax.pcolormesh(cell_edges(x), cell_edges(y), colours, rasterized=True)
+
+
+def paint_strip(ax: Axes, outcome: xr.DataArray, table: np.ndarray, name: str) -> np.ndarray:
+    """Colour the panel's whole height by the outcome along an ascending line. Returns where that changes."""
     edges, values = cell_edges(outcome[name].values), outcome.values
-    label_axes(ax, result, [name])
     changes = np.flatnonzero(np.diff(values)) + 1
     stretches = np.concatenate([[0], changes, [len(values)]])
-    colours = palette.table[values[stretches[:-1]]][None]
-    ax.pcolormesh(edges[stretches], [0, 1], colours, rasterized=True)
-    ax.set(yticks=[], ylim=(0, 1), xlim=(edges[0], edges[-1]))
-    if schema.has_boundaries(result):
-        _mark_boundaries(ax, result)
+    colours = table[values[stretches[:-1]]][None]
+    ax.pcolormesh(edges[stretches], [0, 1], colours, transform=ax.get_xaxis_transform(), rasterized=True)
+    ax.set_xlim(edges[0], edges[-1])
+    return edges[changes]
+
+
+def draw_strip(ax: Axes, palette: Palette, outcome: xr.DataArray, name: str) -> list[Artist]:
+    """Each start's outcome as a colour."""
+    label_axes(ax, palette.result, [name])
+    changes = paint_strip(ax, outcome.sortby(name), palette.table, name)
+    ax.set(yticks=[], ylim=(0, 1))
+    if schema.has_boundaries(palette.result):
+        _mark_boundaries(ax, palette.result)
     elif len(changes) < 60:
-        ax.vlines(edges[changes], 0, 1, color=INK, linewidth=0.6)
-    entries = palette.entries(values, with_shares=not schema.has_boundaries(result))
-    add_legend(ax, entries + _mark_minima(ax, result, palette, [name]))
+        ax.vlines(changes, 0, 1, color=INK, linewidth=0.6)
+    return _mark_minima(ax, palette, [name])
 
 
-def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str, close_ups: list[Axes]) -> None:
+def draw_shares(ax: Axes, palette: Palette, outcome: xr.DataArray, name: str, close_ups: list[Axes]) -> list[Artist]:
     """Each outcome's share of the seeds. `close_ups` are panels for the `narrow_bands`, if there is room for them."""
-    palette, outcome = Palette.of(result), outcome.sortby(name).transpose(name, "seed")
+    result, outcome = palette.result, outcome.sortby(name).transpose(name, "seed")
     line, seeds = outcome[name].values, outcome.sizes["seed"]
     kinds, share = tally(outcome.values)
     for panel in (ax, *close_ups):
@@ -75,13 +90,13 @@ def draw_shares(ax: Axes, result: xr.Dataset, outcome: xr.DataArray, name: str, 
         panel.set_xlim(low - 0.6 * (high - low), high + 0.6 * (high - low))
         panel.set_title(f"chance decides from {low:.6g} to {high:.6g}", fontsize=9)
         panel.xaxis.set_major_locator(MaxNLocator(4))
+        panel.xaxis.set_major_formatter(ScalarFormatter())
     ax.margins(x=0.01)
-    entries = palette.entries(outcome.values, with_shares=False)
-    entries.append(Patch(color="#888888", alpha=0.3, linewidth=0, label=f"shading: {CONFIDENCE:.0%} interval"))
+    keys: list[Artist] = [Patch(color="#888888", alpha=0.3, linewidth=0, label=f"shading: {CONFIDENCE:.0%} interval")]
     if _bands(result):
-        entries.append(Patch(facecolor=_BAND, label="band where chance decides"))
+        keys.append(Patch(facecolor=_BAND, label="band where chance decides"))
         _mark_boundaries(ax, result)
-    add_legend(ax, entries)
+    return keys
 
 
 def _bands(result: xr.Dataset) -> list[tuple[float, float]]:
@@ -111,9 +126,10 @@ def _outline(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> None
         ax.add_collection(LineCollection(list(segments), colors=INK, linewidths=0.4, rasterized=True), autolim=False)
 
 
-def _mark_minima(ax: Axes, result: xr.Dataset, palette: Palette, names: list[str]) -> list[Line2D]:
+def _mark_minima(ax: Axes, palette: Palette, names: list[str]) -> list[Artist]:
     """Number the minima that lie within the picture, where its axes are parameters."""
-    if not set(names) <= set(result["parameter"].values):
+    result = palette.result
+    if palette.constants or not set(names) <= set(result["parameter"].values):
         return []
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     marked: list[np.ndarray] = []
@@ -121,11 +137,11 @@ def _mark_minima(ax: Axes, result: xr.Dataset, palette: Palette, names: list[str
         x, y = (*result["minimum_params"].sel(parameter=names).values[index], 0.5)[:2]
         if left <= x <= right and bottom <= y <= top:
             style = {"marker": "o", "ms": 7} if index else {"marker": "*", "ms": 16, "zorder": 4}
-            ax.plot(x, y, color=palette.table[index], mec=INK, path_effects=_HALO, clip_on=False, **style)  # type: ignore[arg-type]
+            ax.plot(x, y, color=palette.table[index], mec=INK, path_effects=HALO, clip_on=False, **style)  # type: ignore[arg-type]
             place = ax.transAxes.inverted().transform(ax.transData.transform((x, y)))
             crowded = any(np.abs(place - other).max() < 0.035 for other in marked)
             offset = {"xytext": (-7, -12) if crowded else (7, 5), "ha": "right" if crowded else "left"}
-            ax.annotate(str(index), (x, y), textcoords="offset points", fontsize=9, path_effects=_HALO, **offset)  # type: ignore[arg-type]
+            ax.annotate(str(index), (x, y), textcoords="offset points", fontsize=9, path_effects=HALO, **offset)  # type: ignore[arg-type]
             marked.append(place)
     ax.set(xlim=(left, right), ylim=(bottom, top))
     key = Line2D([], [], marker="o", color="white", mec=INK, linestyle="", label="where each minimum lies")

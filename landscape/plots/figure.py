@@ -2,64 +2,73 @@
 
 from pathlib import Path
 
-import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from landscape.errors import InputError, listing
-from landscape.plots import basins, losses
-from landscape.plots.style import add_captions, outcome_of
-from landscape.results import schema
+from landscape.plots import basins, losses, paths, runs
+from landscape.plots.folding import lowest, shown_axes
+from landscape.plots.measures import MEASURES
+from landscape.plots.style import add_captions
+from landscape.results import schema, summary
 
 
-def plot(result: xr.Dataset, ax: Axes | None = None, *, surface: bool = False) -> Figure:
-    """Draw a result of `grid`, `descend`, `basins` or `boundary`, and return the figure.
+def plot(result: xr.Dataset, ax: Axes | None = None, *, surface: bool = False, colour: str = "outcome") -> Figure:
+    """Draw any result, and return the figure.
 
     With two axes, the first runs up the page and the second across, as in the result's arrays. Further axes
     are folded into those: select from the result to see one slice. `surface` draws a loss in three dimensions.
+    Labelled runs are coloured by their `outcome`, by the `steps` or `gradients` to converge, or by `sharpness`.
+    Given `ax`, a result of `path` draws only its paths on the landscape.
     """
     schema.check(result)
-    _check_surface(result, surface, ax)
+    _check(result, ax, surface, colour)
     if ax is None:
         from matplotlib import pyplot  # only here, since importing it picks a backend
 
-        panels = _fresh_panels(pyplot.figure(), result, surface)
+        _fill(figure := pyplot.figure(), result, surface, colour)
+        return figure
+    if result.attrs["kind"] == "path":
+        paths.draw_alone(ax, result)
     else:
-        panels = [ax]
-    _draw(panels, result, surface)
-    return panels[0].get_figure(root=True)  # type: ignore[return-value]
+        _draw([ax], result, surface, colour)
+    return ax.get_figure(root=True)  # type: ignore[return-value]
 
 
-def write_figure(result: xr.Dataset, path: Path, surface: bool) -> None:
-    _check_surface(result, surface, None)
-    figure = Figure()
-    _draw(_fresh_panels(figure, result, surface), result, surface)
+def write_figure(result: xr.Dataset, path: Path, surface: bool, colour: str) -> None:
+    _check(result, None, surface, colour)
+    _fill(figure := Figure(), result, surface, colour)
     figure.savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.15)
 
 
-def _shown(result: xr.Dataset) -> tuple[list[str], list[str]]:
-    """The axes that are drawn, horizontal first, and the others."""
-    names = schema.axis_names(result)
-    varying = [name for name in names if np.ptp(result[name].values)]
-    drawn = [name for name in varying if name != "seed"][:2] or varying or names[:1]
-    if not drawn:
-        raise InputError("The result has no axis to draw along.")
-    return drawn[::-1], [name for name in varying if name not in drawn]
-
-
-def _check_surface(result: xr.Dataset, surface: bool, ax: Axes | None) -> None:
-    if surface and ("basin" in result or "start" in result.dims or len(_shown(result)[0]) != 2):
+def _check(result: xr.Dataset, ax: Axes | None, surface: bool, colour: str) -> None:
+    if surface and ("basin" in result or "start" in result.dims or len(shown_axes(result)[0]) != 2):
         raise InputError("A 3-D surface needs a grid of losses over two axes.")
     if surface and ax is not None and ax.name != "3d":
         raise InputError("A 3-D surface needs axes that were made with projection='3d'.")
+    if colour not in ("outcome", *MEASURES):
+        raise InputError(f"There is no colouring {colour!r}. Choose from {listing(['outcome', *MEASURES])}.")
+    if colour != "outcome" and ("basin" not in result or result.attrs["kind"] == "path"):
+        raise InputError(f"Colouring by {colour} needs a map, as from basins or compare.")
+    if ax is not None and result.attrs["kind"] == "comparison" and "optimizer" in result.dims:
+        raise InputError("One panel holds one optimiser's map. Pick it with result.sel(optimizer=...).")
 
 
-def _fresh_panels(figure: Figure, result: xr.Dataset, surface: bool) -> list[Axes]:
+def _fill(figure: Figure, result: xr.Dataset, surface: bool, colour: str) -> None:
+    if result.attrs["kind"] == "path":
+        paths.draw_overview(figure, result)
+    elif "optimizer" in result.dims:
+        runs.draw_comparison(figure, result, colour)
+    else:
+        _draw(_fresh_panels(figure, result, surface, colour), result, surface, colour)
+
+
+def _fresh_panels(figure: Figure, result: xr.Dataset, surface: bool, colour: str) -> list[Axes]:
     """The main panel, then any close-ups."""
-    close_ups = len(basins.narrow_bands(result))
-    height = 7 if close_ups else 6 if len(_shown(result)[0]) == 2 else 4.8
-    figure.set_size_inches(10.5 if "basin" in result else 8, height)
+    close_ups, is_map = len(basins.narrow_bands(result)) * (colour == "outcome"), len(shown_axes(result)[0]) == 2
+    legend_beside = "basin" in result and (colour == "outcome" or not is_map)
+    figure.set_size_inches(10.5 if legend_beside else 8, 7 if close_ups else 6 if is_map else 4.8)
     figure.set_layout_engine("constrained")
     if not close_ups:
         return [figure.add_subplot(projection="3d" if surface else None)]
@@ -67,28 +76,13 @@ def _fresh_panels(figure: Figure, result: xr.Dataset, surface: bool) -> list[Axe
     return [figure.add_subplot(cells[0, :]), *(figure.add_subplot(cells[1, place]) for place in range(close_ups))]
 
 
-def _draw(panels: list[Axes], result: xr.Dataset, surface: bool) -> None:
-    drawn, others = _shown(result)
+def _draw(panels: list[Axes], result: xr.Dataset, surface: bool, colour: str) -> None:
     if "basin" in result:
-        title, note = _draw_outcomes(panels, result, drawn, others)
-    else:
-        title, note = _draw_losses(panels[0], result, drawn, others, surface)
-    add_captions(panels[0], result, title, note)
-
-
-def _arranged(values: xr.DataArray, drawn: list[str]) -> xr.DataArray:
-    """Ascending along the drawn axes, vertical first, with all the rest flattened into a last one, `rest`."""
-    if "start" in values.dims:
-        return values.expand_dims("rest", axis=-1)
-    ordered = values.sortby(drawn).transpose(*drawn[::-1], ...)
-    flattened = ordered.values.reshape(*ordered.shape[: len(drawn)], -1)
-    return xr.DataArray(flattened, {name: ordered[name].values for name in drawn}, (*drawn[::-1], "rest"))
-
-
-def _draw_losses(ax: Axes, result: xr.Dataset, drawn: list[str], others: list[str], surface: bool) -> tuple[str, str]:
-    loss = _arranged(schema.per_run(result), drawn).reduce(np.fmin.reduce, "rest")
-    is_grid = result.attrs["kind"] == "grid"
-    label = "loss" if is_grid else "final loss"
+        runs.draw_runs(panels, result, colour)
+        return
+    ax, (drawn, others) = panels[0], shown_axes(result)
+    loss, is_grid = lowest(schema.per_run(result), drawn), result.attrs["kind"] == "grid"
+    label = summary.loss_name(result) if is_grid else f"final {summary.loss_name(result)}"
     if surface:
         losses.draw_surface(ax, loss, drawn, label)
     elif len(drawn) == 2:
@@ -96,27 +90,5 @@ def _draw_losses(ax: Axes, result: xr.Dataset, drawn: list[str], others: list[st
     else:
         losses.draw_curve(ax, result, loss, drawn[0], label)
     note = f"lowest over {listing(others)}" if others and "start" not in result.dims else ""
-    return "The loss landscape" if is_grid else "The loss at which each run ends", note
-
-
-def _draw_outcomes(panels: list[Axes], result: xr.Dataset, drawn: list[str], others: list[str]) -> tuple[str, str]:
-    ax, *close_ups = panels
-    outcome, folded = _arranged(outcome_of(result), drawn), [] if "start" in result.dims else others
-    if len(drawn) == 1 and folded == ["seed"]:
-        basins.draw_shares(ax, result, outcome.rename(rest="seed"), drawn[0], close_ups)
-        return "How often each start reaches each minimum", ""
-    commonest = outcome.isel(rest=0).copy(data=_commonest(outcome.values))
-    if len(drawn) == 2:
-        basins.draw_map(ax, result, commonest, drawn)
-    else:
-        basins.draw_strip(ax, result, commonest, drawn[0])
-    title = "Where the outcome changes" if schema.has_boundaries(result) else "Which minimum each start reaches"
-    return title, f"the commonest outcome over {listing(folded)}" if folded else ""
-
-
-def _commonest(outcome: np.ndarray) -> np.ndarray:
-    """The mode along the last axis."""
-    ordered, places = np.sort(outcome, axis=-1), np.arange(outcome.shape[-1])
-    is_first = np.diff(ordered, axis=-1, prepend=ordered[..., :1] - 1) != 0
-    run_length = places - np.maximum.accumulate(np.where(is_first, places, 0), axis=-1)
-    return np.take_along_axis(ordered, run_length.argmax(axis=-1)[..., None], axis=-1)[..., 0]
+    title = summary.grid_title(result) if is_grid else "The loss at which each run ends"
+    add_captions(ax, title, [*summary.describe(result), note])

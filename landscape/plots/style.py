@@ -7,9 +7,12 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
-from landscape.results import summary
+from landscape.errors import listing
+from landscape.results import scores, summary
 from landscape.results.status import Status, outcomes
 
 # Colour-blind-safe colours of Okabe and Ito and of Paul Tol. The best basin alone is warm and bright.
@@ -25,6 +28,12 @@ _GREYS = {
     Status.DIVERGED: "#1C1C1C",
 }
 INK = "#222222"
+FAINT_INK = "#555555"
+HALO = [withStroke(linewidth=2.5, foreground="white")]
+GREYS = np.array([to_rgb(_GREYS[status]) for status in reversed(Status) if status in _GREYS])
+"""In reverse, so that at the end of a table of colours a negative outcome indexes its own."""
+_MOST_TICKED_VALUES = 9
+_SETTINGS = ("learning_rate", "batch_size")
 
 
 def plain(text: str) -> str:
@@ -32,8 +41,8 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def outcome_of(result: xr.Dataset) -> xr.DataArray:
-    return result["basin"].copy(data=outcomes(result["basin"].values, result["status"].values))
+def key(colour: object, text: str) -> Patch:
+    return Patch(facecolor=colour, label=plain(text))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -43,18 +52,24 @@ class Palette:
     result: xr.Dataset
     named: list[int]
     table: np.ndarray
-    """Rows for the minima, then for the statuses in reverse, so that a negative outcome indexes its grey."""
+    """Rows for the minima, and then the greys."""
+    constants: list[str]
+    """Where these move the minima into too many to name, colours go by each one's rank at its own constants."""
+    outcome: xr.DataArray
 
     @staticmethod
     def of(result: xr.Dataset) -> "Palette":
-        count = result.sizes["minimum"]
+        constants = scores.changing_constants(result) if result.sizes["minimum"] > len(_NAMED) + 1 else []
+        basin = scores.ranks(result) if constants else result["basin"]
+        share = np.bincount(basin.values[basin >= 0]) if constants else result["minimum_share"].values
+        count = len(share)
         best = list(range(min(count, len(_NAMED) + 1 if count <= len(_NAMED) + 1 else 5)))
-        largest = [int(index) for index in np.argsort(-result["minimum_share"].values, kind="stable")[:20]]
+        largest = [int(index) for index in np.argsort(-share, kind="stable")[:20]]
         named = sorted(list(dict.fromkeys(best + largest))[: len(_NAMED) + 1])
         colours = np.array([to_rgb(colour) for colour in _OTHERS])[np.arange(count) % len(_OTHERS)]
         colours[named] = np.array([to_rgb(colour) for colour in (BEST, *_NAMED)])[: len(named)]
-        greys = [to_rgb(_GREYS[status]) for status in reversed(Status) if status in _GREYS]
-        return Palette(result, named, np.vstack([colours, greys]))
+        outcome = basin.copy(data=outcomes(basin.values, result["status"].values))
+        return Palette(result, named, np.vstack([colours, GREYS]), constants, outcome)
 
     def entries(self, shown: np.ndarray, with_shares: bool = True) -> list[Patch]:
         """Legend entries for the outcomes that a figure shows."""
@@ -63,21 +78,41 @@ class Palette:
 
         def entry(colour: object, text: str, part: float, detail: str = "") -> Patch:
             amount = f"  ({part:.1%})" if part >= 0.001 else "  (under 0.1%)"
-            return Patch(facecolor=colour, label=plain(text + amount * with_shares + detail))  # type: ignore[arg-type]
+            return key(colour, text + amount * with_shares + detail)
 
         entries = [entry(self.table[k], self._title(k), share[k], self._where(k)) for k in self.named if k in share]
         if rest := [kind for kind in share if kind >= 0 and kind not in self.named]:
-            entries.append(entry(_OTHERS[0], f"{len(rest):,} other minima", sum(share[kind] for kind in rest)))
+            text = "other minima" if self.constants else f"{len(rest):,} other minima"
+            entries.append(entry(_OTHERS[0], text, sum(share[kind] for kind in rest)))
         return entries + [entry(self.table[-s], s.label, share[-s]) for s in Status if s and -s in share]
 
     def _title(self, index: int) -> str:
+        if self.constants:
+            place = f"number {index + 1} by loss" if index else "the lowest minimum found"
+            return f"{place} at its {listing(self.constants)}"
         family = ", a family" if self.result["minimum_degenerate"][index] else ""
-        return f"{index}{' (best)' * (not index)}: loss {summary.without_noise(self.result)[0][index]:.6g}{family}"
+        losses = summary.without_noise(self.result)[0]
+        best = " (best)" if not index and not np.isclose(losses[1:2], losses[0], rtol=1e-10, atol=0).any() else ""
+        return f"{index}{best}: loss {losses[index]:.6g}{family}"
 
     def _where(self, index: int) -> str:
+        if self.constants:
+            return self._ranges(index)
         params = summary.without_noise(self.result)[1][index]
-        text = summary.assignments(zip(self.result["parameter"].values, params, strict=True), most=4)
+        names, moving = self.result["parameter"].values, scores.changing_constants(self.result)
+        shown = {name: params[names == name].item() for name in moving}
+        shown |= {n: v for n, v in zip(names, params, strict=True) if n not in summary.fixed_parameters(self.result)}
+        text = summary.assignments(shown.items(), most=4 + len(moving))
         return "\n" + "\n".join(textwrap.wrap(text.replace(" = ", "="), 48))
+
+    def _ranges(self, rank: int) -> str:
+        params = summary.without_noise(self.result)[1][np.unique(self.result["basin"].values[self.outcome == rank])]
+        spans = [
+            f"{name}={column.min():.3g} to {column.max():.3g}"
+            for name, column in zip(self.result["parameter"].values, params.T, strict=True)
+            if name not in summary.fixed_parameters(self.result)
+        ]
+        return "\n" + ",\n".join(", ".join(spans[first : first + 2]) for first in range(0, min(len(spans), 4), 2))
 
 
 def add_legend(ax: Axes, handles: list) -> None:
@@ -95,12 +130,21 @@ def is_logarithmic(values: np.ndarray) -> bool:
 
 def label_axes(ax: Axes, result: xr.Dataset, names: list[str]) -> None:
     """Name and scale the horizontal axis and, if there are two names, the vertical one."""
-    parameters = result["parameter"].values.tolist() if "parameter" in result else []
-    fixed = summary.fixed_parameters(result)
+    is_run = result.attrs["kind"] != "grid"
+    started = set(result["parameter"].values) - set(summary.fixed_parameters(result)) if is_run else set()
     for letter, name in zip("xy", names, strict=False):
-        text = f"starting {name}" if name in parameters and name not in fixed else name
-        scale = "log" if is_logarithmic(result[name].values) else "linear"
-        ax.set(**{f"{letter}label": plain(text), f"{letter}scale": scale})
+        values = np.unique(result[name].values)
+        text = f"starting {name}" if name in started else name.replace("_", " ") if name in _SETTINGS else name
+        ax.set(**{f"{letter}label": plain(text), f"{letter}scale": "log" if is_logarithmic(values) else "linear"})
+        if is_run and len(values) <= _MOST_TICKED_VALUES and _well_apart(values):
+            axis = getattr(ax, f"{letter}axis")
+            axis.set_ticks(values, [f"{value:.4g}" for value in values])
+            axis.set_ticks([], minor=True)
+
+
+def _well_apart(values: np.ndarray) -> bool:
+    places = np.log(values) if is_logarithmic(values) else values
+    return len({f"{value:.4g}" for value in values}) == len(values) and (np.diff(places) > np.ptp(places) / 16).all()
 
 
 def cell_edges(centres: np.ndarray) -> np.ndarray:
@@ -117,11 +161,24 @@ def _linear_edges(centres: np.ndarray) -> np.ndarray:
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
 
-def add_captions(ax: Axes, result: xr.Dataset, title: str, note: str = "") -> None:
-    """A title above, and below it in small print all that the picture depends on."""
-    problem, *settings = summary.describe(result)
-    small_print = [line for text in (problem, *settings, note) for line in textwrap.wrap(text, 112)[:3]]
-    ax.set_title(plain("\n".join(small_print)), loc="left", fontsize=8, color="#555555")
-    lift = 10 + 9.8 * len(small_print)
-    place = {"xycoords": "axes fraction", "xytext": (0, lift), "textcoords": "offset points"}
+def wrapped(texts: list[str], width: int) -> list[str]:
+    return [line for text in texts for line in textwrap.wrap(text, width, max_lines=3, placeholder=" …")]
+
+
+def add_captions(ax: Axes, title: str, small_print: list[str]) -> None:
+    """A title above a lone panel, and below it in small print all that the picture depends on."""
+    width = ax.get_position(original=True).width * ax.get_figure(root=True).get_figwidth()  # type: ignore[union-attr]
+    lines = wrapped(small_print, int(np.clip(17 * width, 40, 112)))
+    ax.set_title(plain("\n".join(lines)), loc="left", fontsize=8, color=FAINT_INK)
+    place = {"xycoords": "axes fraction", "xytext": (0, 10 + 9.8 * len(lines)), "textcoords": "offset points"}
     ax.annotate(plain(title), (0, 1), fontsize=12.5, weight="bold", color=INK, **place)  # type: ignore[arg-type]
+
+
+def lay_out(figure: Figure, size: tuple[float, float], title: str, small_print: list[str]) -> None:
+    """Size a figure of several panels, in inches, and add room above them for the captions."""
+    lines = wrapped(small_print, int(15 * size[0]))
+    height = size[1] + 0.45 + 0.14 * len(lines)
+    figure.set_size_inches(size[0], height)
+    figure.set_layout_engine("constrained", rect=(0.005, 0.005, 0.99, size[1] / height - 0.005))
+    figure.text(0.015, 1 - 0.1 / height, plain(title), va="top", fontsize=12.5, weight="bold", color=INK)
+    figure.text(0.015, 1 - 0.36 / height, plain("\n".join(lines)), va="top", fontsize=8, color=FAINT_INK)

@@ -44,9 +44,10 @@ class Centring:
 
 
 def centred(problem: Problem) -> tuple[Problem, Centring]:
-    """The problem with x centred, in float64, within each wave whose phase can absorb the shift."""
+    """The problem with x centred, in float64, within each wave whose phase is free to absorb the shift."""
     tree = tree_of(problem.loss)
-    waves = tuple(wave for wave in find_waves(tree, problem.fixed) if wave.phase) if tree else ()
+    found = find_waves(tree, problem.fixed) if tree else []
+    waves = tuple(wave for wave in found if wave.phase and wave.phase not in problem.penalised)
     if tree is None or not waves:
         return problem, Centring(problem.layout.names)
     x, *rest = problem.data

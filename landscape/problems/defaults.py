@@ -29,16 +29,16 @@ def with_starts_from_data(problem: Problem) -> Problem:
     return problem.start_at({name: value for name, value in values.items() if name and name in problem.unset})
 
 
-def default_axes(problem: Problem) -> dict[str, np.ndarray]:
+def default_axes(problem: Problem, side: int = SIDE) -> dict[str, np.ndarray]:
     """The problem's own ranges; or a sinusoid's amplitude and frequency; or two parameters around their starts."""
     if problem.ranges:
-        return {name: np.linspace(*span, SIDE) for name, span in problem.ranges.items()}
+        return {name: np.linspace(*span, side) for name, span in problem.ranges.items()}
     start = problem.start
-    if wave := _scannable_wave(problem):
-        axes = _amplitude_and_frequency(problem, wave)
+    if waves := scannable_waves(problem):
+        axes = _amplitude_and_frequency(problem, waves[0], side // 4)
         return {name: v if name in problem.unset else np.union1d(v, [start[name]]) for name, v in axes.items()}
     free = [name for name in problem.layout.names if name not in problem.fixed]
-    half = int(np.clip(math.sqrt(_MAP_WORK / (problem.points or 1)), 16, SIDE)) // 4 * 2 - 1
+    half = int(np.clip(math.sqrt(_MAP_WORK / (problem.points or 1)), 16, side)) // 4 * 2 - 1
     # An odd number of steps to each side keeps the start on the map, and zero, where models tend to be singular, off.
     steps = 2 * np.arange(-half, half + 1) / half
     return {name: start[name] + (abs(start[name]) or 1) * steps for name in free[:2]}
@@ -56,21 +56,20 @@ def frequencies_to_scan(problem: Problem, name: str, low: float, high: float) ->
     return math.ceil(STARTS_PER_WELL * wells) if np.isfinite(wells) else 0
 
 
-def _scannable_wave(problem: Problem) -> Wave | None:
-    tree = tree_of(problem.loss)
-    trial = np.array([0.3, 1.7])
+def scannable_waves(problem: Problem) -> list[Wave]:
+    """The waves whose angular frequency can be set through one free parameter."""
+    tree, trial = tree_of(problem.loss), np.array([0.3, 1.7])
+
+    def can_be_set(wave: Wave, frequency: str) -> bool:
+        return np.allclose(wave.omega({**problem.start, frequency: wave.frequency_for(trial, problem.start)}), trial)
+
+    waves = find_waves(tree, problem.fixed) if tree else []
     with np.errstate(all="ignore"):
-        for wave in find_waves(tree, problem.fixed) if tree else []:
-            if wave.frequency is None:
-                continue
-            values = {**problem.start, wave.frequency: wave.frequency_for(trial, problem.start)}
-            if np.allclose(wave.omega(values), trial):
-                return wave
-    return None
+        return [wave for wave in waves if wave.frequency and can_be_set(wave, wave.frequency)]
 
 
-def _amplitude_and_frequency(problem: Problem, wave: Wave) -> dict[str, np.ndarray]:
-    assert wave.frequency is not None
+def frequency_scan(problem: Problem, wave: Wave) -> np.ndarray:
+    """Values of the wave's frequency parameter that enter every well up to the Nyquist frequency."""
     x = np.unique(problem.data[0])
     if len(x) < 2:
         raise InputError(f"{problem.labels[0]} is {x[0]:g} at every point, so no frequency can be fitted.")
@@ -81,8 +80,13 @@ def _amplitude_and_frequency(problem: Problem, wave: Wave) -> dict[str, np.ndarr
             f"A scan up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[0]):,} points, and "
             f"their product may be {MOST_SCAN_WORK:.0e} at most. Give a range with --vary {wave.frequency}=LOW:HIGH:N."
         )
-    axes = {wave.frequency: np.sort(wave.frequency_for(np.linspace(0, nyquist, count + 1)[1:], problem.start))}
-    if wave.amplitude:
-        rows = int(np.clip(_MAP_WORK / (count * len(problem.data[0])), 3, 64))
-        axes = {wave.amplitude: _amplitude_of(problem) * np.linspace(0.1, 1.5, rows), **axes}
-    return axes
+    return np.sort(wave.frequency_for(np.linspace(0, nyquist, count + 1)[1:], problem.start))
+
+
+def _amplitude_and_frequency(problem: Problem, wave: Wave, most_rows: int) -> dict[str, np.ndarray]:
+    assert wave.frequency is not None
+    scan = frequency_scan(problem, wave)
+    if not wave.amplitude:
+        return {wave.frequency: scan}
+    rows = int(np.clip(_MAP_WORK / (len(scan) * len(problem.data[0])), 3, most_rows))
+    return {wave.amplitude: _amplitude_of(problem) * np.linspace(0.1, 1.5, rows), wave.frequency: scan}

@@ -110,6 +110,11 @@ def on_host(node: Node, values: Mapping[str, Any]) -> Any:
         return _evaluate(node, values, _HOST)
 
 
+def traced(node: Node, values: Mapping[str, Any]) -> jax.Array:
+    """The tree's value in JAX."""
+    return _evaluate(node, values, _TRACED)
+
+
 @dataclass(frozen=True)
 class Formula:
     """A tree as a JAX model. `x` is one array, or several by name."""

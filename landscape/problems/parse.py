@@ -5,6 +5,7 @@ import keyword
 import math
 import re
 import warnings
+from collections.abc import Container
 
 from landscape.errors import InputError
 from landscape.problems.expression import FUNCTIONS, Node, apply, name, number
@@ -24,8 +25,9 @@ _SYMBOLS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "π": "pi
 _LAMBDA = "lambda__"  # a usual name for a rate, and a keyword to Python
 
 
-def parse(text: str) -> Node:
-    """
+def parse(text: str, paths: Container[str] = ()) -> Node:
+    """`paths` are the names from a pytree, such as `layer.w[0]`, that the formula may use.
+
     >>> parse("-x^2") == parse("-(x**2)")
     True
     """
@@ -45,12 +47,12 @@ def parse(text: str) -> Node:
             f"The formula {text!r} is not allowed: {cause}. Write the right-hand side alone, as in a*sin(2*x)."
         ) from None
     try:
-        return _convert(body, MOST_DEPTH)
+        return _convert(body, MOST_DEPTH, paths)
     except InputError as error:
         raise InputError(f"The formula {text!r} is not allowed: {error}") from None
 
 
-def _convert(node: ast.expr, depth: int) -> Node:
+def _convert(node: ast.expr, depth: int, paths: Container[str]) -> Node:
     if not depth:
         raise InputError(f"it is nested over {MOST_DEPTH} deep.")
     match node:
@@ -62,19 +64,21 @@ def _convert(node: ast.expr, depth: int) -> Node:
             raise InputError(f"{text} is a function. Write {text}(...), or give the parameter another name.")
         case ast.Name(id=text):
             tree = name("lambda" if text == _LAMBDA else text)
+        case ast.Attribute() | ast.Subscript() if (path := ast.unparse(node).replace(" ", "")) in paths:
+            tree = name(path)
         case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-            tree = _convert(operand, depth - 1)
+            tree = _convert(operand, depth - 1, paths)
         case ast.UnaryOp(op=ast.USub(), operand=operand):
-            tree = apply("negative", _convert(operand, depth - 1))
+            tree = apply("negative", _convert(operand, depth - 1, paths))
         case ast.BinOp(left=left, op=operator, right=right) if type(operator) in _OPERATORS:
-            tree = apply(_OPERATORS[type(operator)], _convert(left, depth - 1), _convert(right, depth - 1))
+            tree = apply(_OPERATORS[type(operator)], *(_convert(side, depth - 1, paths) for side in (left, right)))
         case ast.Call(func=ast.Name(id=text), args=arguments, keywords=[]):
             function = _SYNONYMS.get(text, text)
             if function not in FUNCTIONS:
                 raise InputError(f"there is no function {text!r}. The functions are {', '.join(sorted(FUNCTIONS))}.")
             if len(arguments) != FUNCTIONS[function].arity:
                 raise InputError(f"{text} takes {FUNCTIONS[function].arity} argument(s), not {len(arguments)}.")
-            tree = apply(function, *(_convert(argument, depth - 1) for argument in arguments))
+            tree = apply(function, *(_convert(argument, depth - 1, paths) for argument in arguments))
         case _:
             raise InputError(
                 f"it contains {ast.unparse(node)}. Use numbers, names, + - * / ^, and functions such as sin(x)."

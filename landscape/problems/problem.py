@@ -11,6 +11,7 @@ import numpy as np
 from landscape.errors import InputError, brief, listing
 from landscape.problems.isolation import IsolatedLoss, shape_in_float64
 from landscape.problems.layout import Layout
+from landscape.problems.penalty import Penalty
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +39,17 @@ class Problem:
     """What a curve's columns are called."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """What to map when no axes are given. Giving a parameter a value takes it off this map."""
+    penalty: Penalty | None = None
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """The penalty's own names. They count as fixed parameters, which the loss itself never sees."""
 
     def __post_init__(self) -> None:
         if not callable(self.loss):
             raise InputError("A problem's loss must be a function loss(params, batch).")
         # Held in NumPy and in float64, so that nothing is rounded before a precision has been chosen.
         object.__setattr__(self, "params", _numbers(self.params, "params", whole_numbers=False))
+        object.__setattr__(self, "constants", _numbers(dict(self.constants), "constants", whole_numbers=False))
+        object.__setattr__(self, "fixed", frozenset(self.fixed) | self.constants.keys())
         object.__setattr__(self, "data", _numbers(self.data, "data", whole_numbers=True))
         object.__setattr__(self, "name", self.name or getattr(self.loss, "__name__", "loss").strip("<>"))
         if not self.layout.size:
@@ -53,12 +59,12 @@ class Problem:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.of(self.params)
+        return Layout.of(self.params, self.constants)
 
     @cached_property
     def vector(self) -> np.ndarray:
         """The start, flat, in the order of `layout.names`."""
-        return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(self.params)])
+        return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves((self.params, self.constants))])
 
     @property
     def start(self) -> dict[str, float]:
@@ -81,12 +87,35 @@ class Problem:
         for name, value in given.items():
             vector[self.index_of(name)] = value
         ranges = {name: span for name, span in self.ranges.items() if name not in given}
-        return replace(self, params=self.layout.unflatten(vector), unset=self.unset - given.keys(), ranges=ranges)
+        tree = self.layout.unflatten(vector)
+        params, constants = tree if self.constants else (tree, {})
+        return replace(self, params=params, constants=constants, unset=self.unset - given.keys(), ranges=ranges)
 
     def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
         """The same problem with these parameters frozen. An axis may still vary them from run to run."""
         given = {**(values or {}), **more}
         return replace(self.start_at(given), fixed=self.fixed | given.keys())
+
+    def with_penalty(self, formula: str, /, **constants: float) -> "Problem":
+        """The same problem with a formula added to its loss, after any penalty that it already has.
+
+        Names that are not parameters are constants. They are never trained, and each needs a value or an axis.
+
+        >>> import landscape as ls
+        >>> ls.sinusoid().with_penalty("-w*a", w=0.5).start
+        {'a': 1.0, 'b': 1.0, 'c': 0.0, 'd': 0.0, 'w': 0.5}
+        """
+        penalty = Penalty.of(formula, self.layout)
+        new = dict.fromkeys([name for name in penalty.names if name not in self.layout.index], 0.0)
+        if self.penalty:
+            penalty = Penalty.of(f"{self.penalty.text} + ({penalty.text})", self.layout)
+        penalised = replace(self, penalty=penalty, constants={**self.constants, **new}, unset=self.unset | new.keys())
+        return penalised.start_at(constants)
+
+    @property
+    def penalised(self) -> list[str]:
+        """The names that the penalty uses."""
+        return self.penalty.names if self.penalty else []
 
     def check_loss(self, rows: int | None = None, with_gradient: bool = False) -> None:
         """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""

@@ -9,9 +9,10 @@ from pathlib import Path
 from landscape.errors import InputError, brief, listing
 from landscape.problems.curves import curve, sinusoid
 from landscape.problems.problem import Problem
+from landscape.problems.surfaces import SURFACES
 from landscape.problems.tables import read_table
 
-BUILT_IN = {"sinusoid": sinusoid}
+BUILT_IN = {"sinusoid": sinusoid(), **SURFACES}
 
 
 def open_problem(
@@ -35,11 +36,9 @@ def open_problem(
         return _from_table(Path(source), x, y, sigma, model)
     if (x, y, sigma) != (None, None, None):
         raise InputError(f"--x, --y and --sigma name the columns of a data file, and {source} is not one.")
-    if source not in BUILT_IN:
-        if model is not None:
-            raise InputError(f"--model needs data to fit, and {source} brings its own loss.")
-        return _from_python(Path(file), name)
-    problem = BUILT_IN[source]()
+    if model is not None and (source not in BUILT_IN or source in SURFACES):
+        raise InputError(f"--model needs data to fit, and {source} brings its own loss.")
+    problem = replace(BUILT_IN[source]) if source in BUILT_IN else _from_python(Path(file), name)
     return problem if model is None else replace(curve(model, *problem.data), labels=problem.labels)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from landscape.problems.expression import OPERATIONS, Node, on_host
 
 Values = Mapping[str, Any]
@@ -30,7 +32,7 @@ class Wave:
         """The value of the frequency parameter that gives this ω, if ω is linear in it or goes as its inverse."""
         assert self.frequency is not None
         at_one = self.omega({**values, self.frequency: 1.0})
-        if _degree(self.call.arguments[0], self.frequency) != 1:
+        if degree(self.call.arguments[0], self.frequency) != 1:
             return at_one / omega
         at_zero = self.omega({**values, self.frequency: 0.0})
         return (omega - at_zero) / (at_one - at_zero)
@@ -41,16 +43,20 @@ class Wave:
         without = {**values, "x": 0.0, self.phase: 0.0}
         return (angle - self.angle(without)) / _slope(self.call.arguments[0], self.phase, without)
 
+    def turn(self, values: Values) -> Any:
+        """The change of the phase parameter that adds 2π to the angle."""
+        return self.phase_for(2 * np.pi, values) - self.phase_for(0.0, values)
+
 
 def find_waves(tree: Node, fixed: Collection[str] = ()) -> list[Wave]:
     uses, waves = tree.names(), []
     for call in dict.fromkeys(tree.walk()):
-        if call.operation not in ("sin", "cos") or _degree(call.arguments[0], "x") != 1:
+        if call.operation not in ("sin", "cos") or degree(call.arguments[0], "x") != 1:
             continue
         angle = call.arguments[0]
         free = [name for name in dict.fromkeys(angle.names()) if name != "x" and name not in fixed]
         in_omega = [name for name in free if name in _slope_names(angle)]
-        phases = [name for name in free if name not in in_omega and uses.count(name) == 1 == _degree(angle, name)]
+        phases = [name for name in free if name not in in_omega and uses.count(name) == 1 == degree(angle, name)]
         products = [factors for term in _operands(tree, _SUM) if call in (factors := list(_operands(term, _PRODUCT)))]
         amplitudes = _lone_names([factor for factors in products for factor in factors], uses, fixed)
         frequency = in_omega[0] if len(in_omega) == 1 else None
@@ -79,11 +85,11 @@ def _lone_names(nodes: list[Node], uses: list[str], fixed: Collection[str]) -> l
     return [name for name in names if name != "x" and name not in fixed and uses.count(name) == 1]
 
 
-def _degree(node: Node, name: str) -> int:
-    """0 if the node does not depend on the name, 1 if it does so linearly, and more otherwise."""
+def degree(node: Node, *names: str) -> int:
+    """0 if the node does not depend on the names, 1 if it does so linearly in all at once, and more otherwise."""
     if not node.arguments:
-        return int(node.operation == "name" and node.value == name)
-    degrees = [_degree(argument, name) for argument in node.arguments]
+        return int(node.operation == "name" and node.value in names)
+    degrees = [degree(argument, *names) for argument in node.arguments]
     if node.operation in _SUM:
         return max(degrees)
     if node.operation == "multiply" or (node.operation == "divide" and not degrees[1]):

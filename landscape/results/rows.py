@@ -14,13 +14,16 @@ _LABELS = np.array([status.label for status in Status], object)
 
 def write_csv(result: xr.Dataset, path: Path) -> None:
     table = _boundary_rows(result) if schema.has_boundaries(result) and "share" not in result else _run_rows(result)
-    if descent := schema.settings(result).get("descent"):
-        table["scaling"] = descent["scaling"]
+    if descents := schema.descents(result):
+        scalings = {name: descent["scaling"] for name, descent in descents.items()}
+        table["scaling"] = table["optimizer"].map(scalings) if "optimizer" in table else next(iter(scalings.values()))
+    if "optimizer" in table:
+        table["optimizer"] = table["optimizer"].map(_as_text)
     table.rename(columns=_as_text).to_csv(path, index=False)
 
 
 def _as_text(heading: str) -> str:
-    """Stop a spreadsheet from taking a parameter's name for a formula."""
+    """Stop a spreadsheet from taking a user's name for something for a formula."""
     return f"'{heading}" if heading.startswith(("=", "+", "-", "@", "\t", "\r")) else heading
 
 
@@ -35,14 +38,20 @@ def _run_rows(result: xr.Dataset) -> pd.DataFrame:
     if "share" in result:
         names = [axes[0], "outcome", "share", "share_low", "share_high"]
         return _table([(name, result[name]) for name in names], result["share"])
-    names = [*axes, "step", "loss", "status", "basin", "steps", "final_loss", "path_loss"]
+    names = ["optimizer", *axes, "step", *_losses(""), "status", "basin", "steps"]
+    names += ["steps_to_converge", "gradients_to_converge", *_losses("final_"), *_losses("path_")]
     columns = [(name, result[name]) for name in names if name in result.variables]
-    columns += _by_parameter(result, "final") + _by_parameter(result, "path")
+    columns += [column for prefix in ("profile", "final", "path") for column in _by_parameter(result, prefix)]
     if result.sizes.get("minimum"):
-        reached = result[["minimum_loss", "minimum_params"]].reindex(minimum=[-1, *result["minimum"].values])
+        losses = [name for name in _losses("minimum_") if name in result]
+        reached = result[[*losses, "minimum_params"]].reindex(minimum=[-1, *result["minimum"].values])
         reached = reached.sel(minimum=result["basin"])
-        columns += [("minimum_loss", reached["minimum_loss"]), *_by_parameter(reached, "minimum")]
+        columns += [(name, reached[name]) for name in losses] + _by_parameter(reached, "minimum")
     return _table(columns, result["path_loss"] if "path_loss" in result else schema.per_run(result))
+
+
+def _losses(prefix: str) -> list[str]:
+    return [prefix + part for part in ("loss", "data_loss", "penalty")]
 
 
 def _by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArray]]:

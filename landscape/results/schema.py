@@ -5,11 +5,17 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from landscape.errors import InputError
 
 FORMAT_VERSION = 1
+WITHIN = 1e-4
+"""By default, a run has converged when this share of its way down is left."""
+FEW_RUNS = 12
+"""Up to this many paths are shown one by one, with their fits. More are a swarm."""
+BACKDROP_DIMENSIONS = ("backdrop_up", "backdrop_across")
 
 # An axis becomes a coordinate of the result, so it cannot share a name with these.
 RESERVED_NAMES = frozenset(
@@ -17,7 +23,16 @@ RESERVED_NAMES = frozenset(
     | {"path_params", "path_loss", "minimum", "minimum_params", "minimum_loss", "minimum_share"}
     | {"minimum_sharpness", "minimum_degenerate", "boundary", "crossing", "basin_below"}
     | {"basin_above", "status_below", "status_above", "outcome", "share", "share_low", "share_high"}
+    | {prefix + part for prefix in ("", "final_", "path_", "minimum_") for part in ("data_loss", "penalty")}
+    | {"minimum_share_low", "minimum_share_high", "profile_params", "steps_to_converge", "gradients_to_converge"}
+    | {"optimizer", "backdrop", *BACKDROP_DIMENSIONS, "frame_step"}
+    | {prefix + part for prefix in ("data_", "curve_") for part in ("x", "y", "point")}
 )
+
+
+def further_dimensions(variable: str) -> tuple[str, ...]:
+    """Those that a variable of the runs has beyond the axes."""
+    return ("step",) * variable.startswith("path_") + ("parameter",) * variable.endswith("_params")
 
 
 def stamped(result: xr.Dataset, kind: str, settings: dict[str, Any]) -> xr.Dataset:
@@ -49,6 +64,22 @@ def settings(result: xr.Dataset) -> dict[str, Any]:
 def axis_names(result: xr.Dataset) -> list[str]:
     """The axes that still vary in this result, which may be a selection from a larger one."""
     return [name for name in settings(result)["axes"] if name in result.coords and result[name].ndim]
+
+
+def descents(result: xr.Dataset) -> dict[str, dict[str, Any]]:
+    """The settings of each optimiser that is still in this result, by name. A lone one has no name."""
+    recorded = settings(result)
+    if "descents" not in recorded:
+        return {"": recorded["descent"]} if "descent" in recorded else {}
+    names = np.atleast_1d(result["optimizer"].values).tolist() if "optimizer" in result.coords else recorded["descents"]
+    return {name: recorded["descents"][name] for name in names}
+
+
+def tuned_axes(result: xr.Dataset) -> list[str]:
+    """The axes that are settings of the optimiser."""
+    if not descents(result):
+        return []
+    return [name for name in axis_names(result) if name != "seed" and name not in result["parameter"].values]
 
 
 def has_boundaries(result: xr.Dataset) -> bool:

@@ -11,7 +11,7 @@ from landscape.results.status import outcome_name, outcomes
 CONFIDENCE = 0.95
 
 
-def wilson_interval(share: np.ndarray, trials: int) -> tuple[np.ndarray, np.ndarray]:
+def wilson_interval(share: np.ndarray, trials: int | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's score interval, which stays honest at shares of 0 and 1.
 
     >>> np.round(wilson_interval(np.array(0.5), 100), 3).tolist()

@@ -31,7 +31,7 @@ _MEANINGS = {
     Status.SADDLE: "stopped on a saddle or a maximum",
     Status.FLAT: "stopped on a plateau",
     Status.RUNAWAY: "the loss levels off while parameters grow without end",
-    Status.DIVERGED: "blew up",
+    Status.DIVERGED: "blew up, or the loss falls without bound",
     Status.UNRESOLVED: "had not come to rest in any one basin",
 }
 

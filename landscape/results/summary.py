@@ -1,6 +1,7 @@
 """A result's settings in words, shared by figures and by the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,20 +20,39 @@ def assignments(pairs: Iterable[tuple[str, float]], digits: int = 4, most: int =
 
 def describe_problem(result: xr.Dataset) -> str:
     problem = schema.settings(result)["problem"]
-    if "points" not in problem:
-        return problem["name"]
-    return f"{problem['name']} fitted to {problem['y']} against {problem['x']} ({problem['points']:,} points)"
+    text = problem["name"]
+    if "points" in problem:
+        text += f" fitted to {problem['y']} against {problem['x']} ({problem['points']:,} points)"
+    return f"{text}, plus the penalty {problem['penalty']}" if "penalty" in problem else text
+
+
+def loss_name(result: xr.Dataset) -> str:
+    return "loss with the penalty" if "penalty" in schema.settings(result)["problem"] else "loss"
+
+
+def grid_title(result: xr.Dataset) -> str:
+    settings = schema.settings(result)
+    if settings.get("profiled"):
+        return f"A profile of the loss, minimised over {listing(settings['profiled'], 4)}"
+    hidden = set(settings["problem"]["start"]) - {*schema.axis_names(result), *settings["problem"]["fixed"]}
+    return "A slice of the loss" if hidden else "The loss landscape"
+
+
+def describe_section(held: Mapping[str, float], profiled: list[str]) -> str:
+    """What a picture of the loss does with the parameters that it does not show."""
+    at = f" at {assignments(held.items())}" if held else ""
+    return f"profile: the lowest loss over {listing(profiled, 6)}{at}" if profiled else at and f"slice{at}"
 
 
 def describe_start(result: xr.Dataset) -> str:
     """The parameters that are on no axis."""
     settings = schema.settings(result)
     problem, centred = settings["problem"], settings.get("centred_phases", [])
-    values = {name: value for name, value in problem["start"].items() if name not in settings["axes"]}
-    selected = [name for name in settings["axes"] if name in result.coords and not result[name].ndim]
-    values |= {name: result[name].item() for name in selected}
+    profiled = settings.get("profiled", [])
+    values = {name: value for name, value in problem["start"].items() if name not in (*settings["axes"], *profiled)}
+    values |= {name: value for name, value in _selected(result).items() if name in problem["start"]}
     if result.attrs["kind"] == "grid":
-        return f"slice at {assignments(values.items())}" if values else ""
+        return describe_section(values, profiled)
     free = [(name, value) for name, value in values.items() if name not in (*problem["fixed"], *centred)]
     fixed = [(name, value) for name, value in values.items() if name in problem["fixed"]]
     parts = [
@@ -43,28 +63,72 @@ def describe_start(result: xr.Dataset) -> str:
     return "; ".join(filter(None, parts))
 
 
-def describe_descent(result: xr.Dataset) -> str:
-    """Whose run it is: the user's own optimiser, or one that was scaled for them."""
-    settings = schema.settings(result)
-    if (descent := settings.get("descent")) is None:
+def describe_sampling(result: xr.Dataset) -> str:
+    if (sampling := schema.settings(result).get("sampling")) is None or "start" not in result.dims:
         return ""
-    parts = [descent["optimizer"]]
-    for name, value in descent["arguments"].items():
+    method = {"random": "random", "sobol": "Sobol"}[sampling["method"]]
+    return (
+        f"{result.sizes['start']:,} {method} samples of {listing(schema.axis_names(result))} (seed {sampling['seed']})"
+    )
+
+
+def _selected(result: xr.Dataset) -> dict[str, float]:
+    """The axes of which one value has been picked out."""
+    return {n: result[n].item() for n in schema.settings(result)["axes"] if n in result.coords and not result[n].ndim}
+
+
+def settings_of(result: xr.Dataset, descent: Mapping[str, Any]) -> dict[str, Any]:
+    """An optimiser's arguments, batch size and seed, but for those that vary within this result."""
+    names, parameters = schema.settings(result)["axes"], result["parameter"].values
+    own = {**descent["arguments"], "batch_size": descent["batch_size"], "seed": descent["seed"]}
+    own = {name: value for name, value in own.items() if name not in names or name in parameters}
+    return own | {name.removeprefix("optimizer."): v for name, v in _selected(result).items() if name not in parameters}
+
+
+def describe_descent(result: xr.Dataset, descent: Mapping[str, Any]) -> str:
+    """Whose run it is: the user's own optimiser, or one that was scaled for them."""
+    parts, own = [descent["optimizer"]], settings_of(result, descent)
+    batch_size, seed = own.pop("batch_size", -1), own.pop("seed", None)
+    for name, value in own.items():
         parts.append(f"{name.replace('_', ' ')} {f'{value:.4g}' if isinstance(value, float) else value}")
     if descent["schedule"]:
         parts.append(f"{descent['schedule']} schedule")
-    if "batch_size" not in settings["axes"]:
-        parts.append(f"batches of {descent['batch_size']}" if descent["batch_size"] else "full batch")
-    if descent["batch_size"] and "seed" not in settings["axes"]:
-        parts.append(f"seed {descent['seed']}")
+    if batch_size != -1:
+        parts.append(f"batches of {batch_size}" if batch_size else "full batch")
+    if batch_size and seed is not None:
+        parts.append(f"seed {seed}")
     fewest, most = descent["steps"]
     parts.append(f"{most:,} steps" if fewest == most else f"{fewest:,} to {most:,} steps")
     whose = "centred and scaled automatically" if descent["scaling"] == "automatic" else "on the raw parameters"
     return f"{', '.join(parts)}; {whose}"
 
 
-def describe(result: xr.Dataset) -> list[str]:
-    return list(filter(None, [describe_problem(result), describe_start(result), describe_descent(result)]))
+def describe_convergence(result: xr.Dataset) -> str:
+    within = next(iter(schema.descents(result).values()))["within"]
+    return f"converged: under {within:g} of the fall to the minimum's loss is left, and it stays so for as long again"
+
+
+def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
+    lines = [describe_problem(result), describe_sampling(result), describe_start(result)]
+    for name, descent in schema.descents(result).items() if with_descents else ():
+        text = describe_descent(result, descent)
+        lines.append(text if name.split(",")[0] in ("", descent["optimizer"]) else f"{name}: {text}")
+    return list(filter(None, lines))
+
+
+def run_names(result: xr.Dataset) -> list[str]:
+    """What sets each run apart from the others, in the order of the flattened result."""
+    sizes = result["basin"].sizes
+    varying = [
+        name for name in ("optimizer", *schema.axis_names(result)) if name in result.coords and result[name].ndim
+    ]
+    columns = {name: result[name].variable.set_dims(sizes).values.ravel().tolist() for name in varying}
+    texts = [
+        [value if name == "optimizer" else f"{name.replace('_', ' ')} = {value:.6g}" for value in column]
+        for name, column in columns.items()
+        if len(set(column)) > 1 or len(columns) == 1
+    ]
+    return [", ".join(parts) for parts in zip(*texts, strict=True)] or [""] * result["basin"].size
 
 
 def fixed_parameters(result: xr.Dataset) -> list[str]:
@@ -74,7 +138,7 @@ def fixed_parameters(result: xr.Dataset) -> list[str]:
 def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The minima's losses and parameters for reading, with 0 where the only digits are those of rounding."""
     losses, params = result["minimum_loss"].values, result["minimum_params"].values
-    descent = schema.settings(result)["descent"]
+    descent = next(iter(schema.descents(result).values()))
     unit = np.array([descent["units"].get(name, 0.0) for name in result["parameter"].values])
     losses = np.where(np.abs(losses) > 1e-22 * descent["loss_scale"], losses, 0)
     return losses, np.where(np.abs(params) > 1e-10 * unit, params, 0)

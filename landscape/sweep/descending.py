@@ -34,6 +34,8 @@ class Paths(NamedTuple):
     params: np.ndarray
     """By run, sample and parameter."""
     sound_steps: np.ndarray
+    trials: np.ndarray
+    """By run and sample: the gradients that line searches had tried by then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,7 @@ class Descender:
         return int(np.clip(2**22 // self.points, 1, tile // lanes)), lanes
 
     def descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
-        """Each run's parameters after the steps that `samples(steps)` lists, the last of which is `steps`."""
+        """Each run's parameters after the steps that `samples(steps)` lists, in any order but with `steps` last."""
         paths = self._descend(runs, samples)
         # A NaN may only mean an angle beyond the polynomial sine's range, or an overflow in float32.
         doubtful = np.flatnonzero(paths.sound_steps < runs.steps)
@@ -72,7 +74,8 @@ class Descender:
 
     def _descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
         count, size = runs.start.shape
-        paths = Paths(np.empty((count, len(samples(int(runs.steps[0]))), size)), np.empty(count, np.int32))
+        shape = (count, len(samples(int(runs.steps[0]))))
+        paths = Paths(np.empty((*shape, size)), np.empty(count, np.int32), np.empty(shape, np.int32))
         work, done = max(int(runs.steps.sum()), 1), 0
         for batch_size in np.unique(runs.batch_size).tolist():
             batching = Batching(self.points, batch_size) if batch_size else None
@@ -108,8 +111,10 @@ class Descender:
         step_on = tiled(advance, method.objective, (0, None, None), (0, 0, None))
 
         page, page_length = None, method.batching.steps_per_page if method.batching else samples[-1] + 1
-        taken, positions = 0, []
-        for sample in samples:
+        taken, shape = 0, (*runs.steps.shape, len(samples))
+        positions, trials = np.empty((*shape, position.shape[-1])), np.zeros(shape, np.int32)
+        for place in np.argsort(samples):
+            sample = samples[place]
             while taken < sample:
                 report(taken)
                 number, first = divmod(taken, page_length)
@@ -122,9 +127,11 @@ class Descender:
                 taken += count
                 if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
                     taken = samples[-1]  # every run has blown up
-            positions.append(position)
+            positions[:, :, place] = position
+            if run.trials is not None:
+                trials[:, :, place] = run.trials
         with np.errstate(over="ignore"):
-            return Paths(np.stack(positions, axis=2) * self.scale, np.asarray(run.sound_steps))
+            return Paths(positions * self.scale, np.asarray(run.sound_steps), trials)
 
 
 def _pages(batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:

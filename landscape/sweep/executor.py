@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TypeVar
 
 import jax
@@ -17,7 +16,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from landscape.axes import WHOLE_NUMBER_AXES, Axes
-from landscape.errors import InputError
+from landscape.errors import whole_number
 
 Result = TypeVar("Result")
 
@@ -35,9 +34,9 @@ class Execution:
     """By default, a bar is shown when standard error is a terminal."""
 
     def __post_init__(self) -> None:
-        for name, value in {"block_size": self.block_size, "threads": self.threads}.items():
-            if value is not None and not (isinstance(value, Integral) and value >= 1):
-                raise InputError(f"{name} must be a whole number from 1, not {value!r}.")
+        for name in ("block_size", "threads"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value))
 
     @property
     def workers(self) -> int:

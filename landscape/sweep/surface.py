@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.kernels import settle
-from landscape.kernels.objective import Objective, differentiate, evaluate, prediction_change, project
+from landscape.kernels.objective import Objective, differentiate, evaluate, predict, prediction_change, project
 from landscape.kernels.settle import Flow, Scales
 from landscape.numerics.precision import cast
 from landscape.problems.curves import tree_of
@@ -66,6 +66,18 @@ class Surface:
         return self.tile(tuned=2048 if self._few_points else 256)
 
     def losses(self, points: np.ndarray) -> np.ndarray:
+        return self.loss_parts(points)["loss"]
+
+    def loss_parts(self, points: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
+        """The `loss` and, if it has a penalty, the `data_loss` and the `penalty` of which it is the sum."""
+        data_loss = self.data_losses(points)
+        if self.objective.penalty is None:
+            return {f"{prefix}loss": data_loss}
+        penalty = self.objective.penalty.at(self.objective.layout, points)
+        with np.errstate(all="ignore"):
+            return {f"{prefix}loss": data_loss + penalty, f"{prefix}data_loss": data_loss, f"{prefix}penalty": penalty}
+
+    def data_losses(self, points: np.ndarray) -> np.ndarray:
         flat = points.reshape(-1, points.shape[-1])
         if not len(flat):
             return np.zeros(points.shape[:-1])
@@ -73,7 +85,7 @@ class Surface:
             losses = over_runs(evaluate, self.objective, flat, self.data_as(float), self.loss_tile).astype(float)
         # The polynomial sine answers NaN beyond its range.
         if self.objective.tuned and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
-            losses[again] = self.plain.losses(flat[again])
+            losses[again] = self.plain.data_losses(flat[again])
         return losses.reshape(points.shape[:-1])
 
     def gradients(self, points: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
@@ -86,6 +98,11 @@ class Surface:
         with jax.enable_x64(True):
             shared = (self.data_as(float), jax.device_put(directions))
             return over_runs(project, self.objective.plain, points, shared, self.plain.tile())
+
+    def predictions(self, points: np.ndarray, x: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        with jax.enable_x64(True):
+            shared = jax.device_put((x, np.arange(len(x)) if rows is None else rows))
+            return over_runs(predict, self.objective.plain, points, shared, min(self.plain.tile(), _FEW_RUNS))
 
     def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""

@@ -5,6 +5,7 @@ from support import MOMENTUM, SINUSOID_MINIMA, X, Y, himmelblau, square, surface
 
 import landscape as ls
 from landscape.analysis.identify import Sightings, identify
+from landscape.sweep.tiles import rows_of
 
 HOURS = np.arange(48.0)
 DAILY = 4 * np.sin(2 * np.pi / 24 * HOURS + 4) + 12
@@ -16,7 +17,7 @@ def test_points_either_side_of_a_cell_wall_are_one_minimum_however_they_are_spli
     marks = rng.integers(-1000, 1000, (20, 4))[truth] + rng.normal(0, 0.01, (500, 4))
     seen = Sightings(np.floor(marks), marks, truth + rng.random(500) / 100, np.zeros(500, bool), rng.random(500))
     for order in (np.arange(500), rng.permutation(500)):
-        minima, found = identify([seen.take(part) for part in np.array_split(order, 7)])
+        minima, found = identify([rows_of(seen, part) for part in np.array_split(order, 7)])
         np.testing.assert_array_equal(found, truth[order])
         np.testing.assert_array_equal(minima.complexity, [seen.complexity[truth == k].min() for k in range(20)])
 

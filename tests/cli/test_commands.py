@@ -93,6 +93,55 @@ def test_a_problem_in_a_python_file(landscape):
     assert [item["params"]["u"] for item in minima] == pytest.approx(np.sort(np.roots([4, 0, -4, 0.1]))[[0, 2]])
 
 
+def test_a_penalty(landscape):
+    printed = json.loads(landscape("basins --vary b=0.95:1.05:3 --penalty=-w*a --set w=0.5 --lr 0.001 --json").out)
+    [best] = printed["minima"]
+    assert best["params"]["a"] == pytest.approx(1.52438, abs=1e-5)
+    assert (best["penalty"], best["loss"]) == pytest.approx(
+        (-0.5 * best["params"]["a"], best["data_loss"] + best["penalty"])
+    )
+    assert "data loss" in landscape("export basins.nc").out
+
+
+def test_a_profile_reports_the_parameters_that_it_solved_for(landscape):
+    lowest = json.loads(landscape("grid --vary b=0:2:5 --set c=2 --profile --json").out)["lowest"]
+    assert lowest["params"] == pytest.approx({"a": 1, "b": 1, "c": 0, "d": 0}, abs=1e-9)
+
+
+def test_paths_and_their_animation(landscape):
+    runs = json.loads(landscape("path --vary b=1.2,0.3 --lr 0.01 --records 5 --plane c --plane b=0:2 --json").out)[
+        "runs"
+    ]
+    assert [(run["start"], run["status"]) for run in runs] == [({"b": 1.2}, "minimum"), ({"b": 0.3}, "runaway")]
+    assert ls.load("path.nc").backdrop_across.values[[0, -1]].tolist() == [0, 2]
+    assert "b = 0.3    runaway" in landscape("export path.nc").out
+    landscape("export path.nc -o fit.gif")
+    assert Path("fit.gif").read_bytes().startswith(b"GIF89a")
+
+
+def test_shared_options_go_to_the_optimisers_that_take_them(landscape):
+    command = "compare --vary b=0.4:2:9 --lr 0.01 --momentum 0.9 --optimizer sgd,adam --optimizer sgd:lr=0.003 --json"
+    printed = json.loads(landscape(command).out)
+    assert [descent["arguments"] for descent in printed["settings"]["descents"].values()] == [
+        {"learning_rate": 0.01, "momentum": 0.9},
+        {"learning_rate": 0.01},
+        {"learning_rate": 0.003, "momentum": 0.9},
+    ]
+    assert [row["share"] for row in printed["scores"]] == pytest.approx([5 / 9] * 3)
+    assert "55.6%" in landscape("export compare.nc").out
+
+
+def test_a_random_search_over_a_range_and_a_list(landscape):
+    command = "basins --set b=1.3 --vary learning_rate=0.01:0.2:log --vary momentum=0,0.5 --random 20 --seed 4"
+    table = landscape(f"{command} --colour steps").out
+    result = ls.load("basins.nc")
+    drawn = ls.sample({"learning_rate": (0.01, 0.2, "log"), "momentum": [0, 0.5]}, 20, seed=4)
+    np.testing.assert_array_equal(result.learning_rate, drawn.learning_rate)
+    quickest = result.learning_rate[result.steps_to_converge.where(result.basin == 0).argmin("start")].item()
+    assert table.split("sharpness\n")[-1].split()[0] == f"{quickest:.4g}"
+    assert "95% interval" in table
+
+
 def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
     assert "not the best fit" in landscape("basins --vary b=0.3,2 --lr 0.01 -o map.nc").out
 
@@ -138,6 +187,24 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
         ("export good.csv -o map.png", "only .nc and .npz"),
         ("export nowhere.nc", "no such file"),
         ("draw", "draw"),
+        ("basins --penalty=-w*a", "'w' is not one of the parameters (a, b, c, d) and has no value"),
+        ("basins --penalty=-w*a --set v=1", "no parameter 'v'"),
+        ("basins rosenbrock --model a*x", "brings its own loss"),
+        ("basins -o map.gif", "use path"),
+        ("basins --optimizer sgd --optimizer adam", "use compare"),
+        ("basins --vary b=0:1 --random 5 --sobol 5", "not both"),
+        ("basins --vary b=0:1 --random 0", "whole number"),
+        ("basins good.csv --sobol 8", "needs ranges"),
+        ("basins --within 0", "between 0 and 1"),
+        ("grid --vary b=0:1:5 -o grid.gif", "two --vary"),
+        ("grid --vary a=0:1:5 --vary b=0:1:5 --animate c -o grid.gif", "the axes are a, b"),
+        ("grid --vary a=0:1:5 --vary b=0:1:5 --animate a", "needs an animation"),
+        ("path --plane z", "no parameter 'z'"),
+        ("path --plane a=2:1", "range is empty"),
+        ("path --vary a=0:1:999 --vary b=0:1:999", "up to 20,000"),
+        ("compare --optimizer adam --optimizer adagrad --momentum 0.9", "no argument 'momentum'"),
+        ("compare --optimizer sgd:lr", "equals sign"),
+        ("compare --optimizer sgd:momentum=0.5 --vary momentum=0,0.9", "also an axis"),
     ],
     ids=lambda text: text[:40],
 )
@@ -154,7 +221,7 @@ def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command
     assert {path.name: path.read_text() for path in Path().iterdir() if path.is_file()} == files
 
 
-@pytest.mark.parametrize("command", ["", "grid", "basins", "boundary", "export"])
+@pytest.mark.parametrize("command", ["", "grid", "basins", "boundary", "path", "compare", "export"])
 def test_help_has_examples(landscape, command):
     assert "Examples" in landscape(f"{command} --help").out
 

@@ -1,0 +1,109 @@
+"""Results as JSON, for programs."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from landscape.results import schema
+from landscape.results.scores import scores
+from landscape.results.shares import shares
+from landscape.results.status import Status
+
+_LOSSES = ("loss", "data_loss", "penalty")
+
+
+def as_json(result: xr.Dataset) -> str:
+    record: dict[str, Any] = {}
+    if result.attrs["kind"] == "grid":
+        record["lowest"] = lowest_point(result)
+    if schema.has_boundaries(result):
+        record["boundaries"] = [
+            {name: result[name].values[index].item() for name in ("low", "high", "crossing")}
+            | {f"basin_{side}": result[f"basin_{side}"].values[index].item() for side in ("below", "above")}
+            | {f"status_{side}": Status(result[f"status_{side}"].values[index]).label for side in ("below", "above")}
+            for index in range(result.sizes["boundary"])
+        ]
+    if "basin" in result:
+        keys = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
+        record["minima"] = _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"])
+        record["status"] = {status.label: count for status, count in status_counts(result).items()}
+    if result.attrs["kind"] == "path":
+        record["runs"] = _runs(result)
+    elif has_scores(result):
+        record["scores"] = scores(result).reset_index().to_dict("records")
+    if (table := share_table(result)) is not None:
+        record["shares"] = _shares(table)
+    return json.dumps(_finite(record | {"settings": schema.settings(result)}))
+
+
+def has_scores(result: xr.Dataset) -> bool:
+    return "steps_to_converge" in result
+
+
+def lowest_point(result: xr.Dataset) -> dict[str, Any]:
+    loss = result["loss"].where(np.isfinite(result["loss"]))
+    if loss.isnull().all():
+        return {"loss": math.nan, "params": {}}
+    best = result.isel(loss.argmin(...) if loss.ndim else {})
+    [point] = _rows(best, {key: key for key in _LOSSES} | {"params": "profile_params"}, 1)
+    return {"params": {name: best[name].item() for name in schema.axis_names(result)}} | point
+
+
+def status_counts(result: xr.Dataset) -> dict[Status, int]:
+    return dict(zip(Status, np.bincount(result["status"].values.ravel(), minlength=len(Status)).tolist(), strict=True))
+
+
+def share_table(result: xr.Dataset) -> xr.Dataset | None:
+    is_line = "seed" in result.dims and result["basin"].ndim == 2 and result.attrs["kind"] != "path"
+    return shares(result) if is_line and "optimizer" not in result.dims else None
+
+
+def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dict[str, Any]]:
+    """Those of the variables that the result has, each under its key, with parameters by name."""
+    columns = {}
+    for key, name in variables.items():
+        if name in result and "parameter" in result[name].dims:
+            names = result["parameter"].values.tolist()
+            columns[key] = [
+                dict(zip(names, row, strict=True)) for row in result[name].values.reshape(count, len(names)).tolist()
+            ]
+        elif name in result:
+            columns[key] = result[name].values.ravel().tolist()
+    return [{key: column[index] for key, column in columns.items()} for index in range(count)]
+
+
+def _runs(result: xr.Dataset) -> list[dict[str, Any]]:
+    basin = result["basin"]
+    variables = {key: key for key in ("basin", "steps", "steps_to_converge", "gradients_to_converge")}
+    rows = _rows(result, variables | {key: f"final_{key}" for key in (*_LOSSES, "params")}, basin.size)
+    axes = {str(name): basin[name].variable.set_dims(basin.sizes).values.ravel().tolist() for name in basin.coords}
+    return [
+        {"start": {name: column[index] for name, column in axes.items()}, "status": Status(status).label} | row
+        for index, (status, row) in enumerate(zip(result["status"].values.flat, rows, strict=True))
+    ]
+
+
+def _shares(table: xr.Dataset) -> list[dict[str, Any]]:
+    name = str(table["share"].dims[0])
+    return [
+        {
+            "start": {name: value},
+            "outcomes": {
+                outcome: {key.removeprefix("share_"): table[key].values[row, column].item() for key in map(str, table)}
+                for column, outcome in enumerate(table["outcome"].values.tolist())
+            },
+        }
+        for row, value in enumerate(table[name].values.tolist())
+    ]
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,110 @@
+"""One command's options, as the arguments of the library's functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import typer
+import xarray as xr
+
+import landscape as ls
+from landscape.cli import inputs, optimisers
+from landscape.cli.outputs import Destination
+from landscape.cli.reports import report
+from landscape.errors import InputError, listing
+from landscape.export import ANIMATION_SUFFIXES
+from landscape.results.schema import WITHIN
+
+_SHARED_SETTINGS = ("learning_rate", "momentum", "steps", "batch_size", "seed", "schedule", "precision")
+
+
+@dataclass(frozen=True)
+class Request:
+    command: str
+    given: Mapping[str, Any]
+    destination: Destination
+
+    @staticmethod
+    def checked(command: str, given: Mapping[str, Any]) -> "Request":
+        request = Request(command, given, Destination(list(map(Path, given["outputs"] or [])), command))
+        if command != "export" or given["outputs"]:
+            request.destination.check(str(given["source"]))
+        if request._is_animated and command not in ("grid", "path", "export"):
+            raise InputError(f"{command} makes no animation. To watch starts flow into their basins, use path.")
+        if given.get("over") and not request._is_animated:
+            raise InputError("--animate needs an animation to write, as in -o slices.gif.")
+        return request
+
+    def options(self, *names: str) -> dict[str, Any]:
+        """Those of these options that have a value."""
+        timed = {"within": WITHIN} if self.given.get("colour") in ("steps", "gradients") and "within" in names else {}
+        return timed | {name: self.given[name] for name in names if self.given.get(name) is not None}
+
+    @cached_property
+    def problem(self) -> "ls.Problem":
+        problem = ls.open_problem(self.given["source"], **self.options("x", "y", "sigma", "model"))
+        for formula in self.given["penalty"] or []:
+            problem = problem.with_penalty(formula)
+        return inputs.with_values(problem, self.given["sets"], self.given["fix"])
+
+    def varied(self, count: int | None = inputs.DEFAULT_COUNT, sampled: bool = False) -> dict[str, Any]:
+        own = [f"{name}=" for name in self.options("learning_rate", "momentum", "batch_size")]
+        valued = [*(self.given["sets"] or []), *(self.given["fix"] or []), *own]
+        return inputs.axes_from(self.given["vary"], valued, count, sampled)
+
+    def axes(self) -> dict[str, np.ndarray] | pd.DataFrame | None:
+        if not (sampling := self.options("random", "sobol")):
+            return self.varied() or None
+        if len(sampling) > 1:
+            raise InputError("Give --random or --sobol, not both.")
+        [(method, count)] = sampling.items()
+        if not (space := self.varied(sampled=True) or dict(self.problem.ranges)):
+            raise InputError(f"--{method} needs ranges or lists to draw from, as in --vary b=0:3.")
+        return ls.sample(space, count, method=method, seed=self.given["seed"])
+
+    def descents(self) -> list["ls.Descent"]:
+        shared = optimisers.with_arguments(self.options(*_SHARED_SETTINGS), self.given["arguments"])
+        varied = [text.rpartition("=")[0].strip().removeprefix("optimizer.") for text in self.given["vary"] or []]
+        texts = self.given["optimizer"] or (
+            optimisers.usual_rivals(shared, varied) if self.command == "compare" else ["sgd"]
+        )
+        return optimisers.descents_from(texts, shared, [name for name in varied if name not in self.problem.start])
+
+    def descent(self) -> "ls.Descent":
+        first, *others = self.descents()
+        if others:
+            raise InputError(f"{self.command} takes one optimiser. To set several side by side, use compare.")
+        return first
+
+    def plane(self) -> dict[str, tuple[float, float] | None]:
+        return inputs.plane_from(self.given["plane"])
+
+    def check_grid_view(self, axes: dict[str, np.ndarray] | pd.DataFrame | None) -> None:
+        if axes is None:
+            return
+        names = [] if isinstance(axes, pd.DataFrame) else [name for name, values in axes.items() if len(values) > 1]
+        for what, wanted in {"--surface": self.given["surface"], "An animation": self._is_animated}.items():
+            if wanted and len(names) < 2:
+                raise InputError(f"{what} needs two --vary axes, and a grid rather than samples.")
+        if self.given["over"] and self.given["over"] not in names:
+            raise InputError(f"--animate {self.given['over']}: the axes are {listing(names)}.")
+
+    def print(self, result: xr.Dataset) -> None:
+        typer.echo(report(result, self.given["as_json"]))
+
+    def write(self, result: xr.Dataset) -> None:
+        self.destination.write(result, **self.options("surface", "colour", "over"))
+
+    def finish(self, result: xr.Dataset) -> None:
+        try:
+            self.print(result)
+        finally:  # a closed pipe must not cost the result
+            self.write(result)
+
+    @property
+    def _is_animated(self) -> bool:
+        return any(path.suffix.lower() in ANIMATION_SUFFIXES for path in self.destination.named)

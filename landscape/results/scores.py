@@ -1,0 +1,116 @@
+"""How well each optimiser, or each of its settings, did."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from landscape.errors import InputError, listing
+from landscape.results import schema
+from landscape.results.shares import wilson_interval
+
+
+def changing_constants(result: xr.Dataset) -> list[str]:
+    """The axes along which the loss itself changes, and its minima with it."""
+    fixed = schema.settings(result)["problem"]["fixed"]
+    return [name for name in schema.axis_names(result) if name in fixed and np.ptp(result[name].values)]
+
+
+def of_minimum(result: xr.Dataset, variable: str) -> xr.DataArray:
+    """For each run, a variable of the minimum that it reached, or NaN."""
+    return result["basin"].copy(data=np.append(result[variable].values, np.nan)[result["basin"].values])
+
+
+def ranks(result: xr.Dataset) -> xr.DataArray:
+    """The place of each run's basin among those that were found at the same values of the constants, or −1."""
+    basin = result["basin"]
+    places = _by_constants(result, basin.where(basin >= 0)).rank(method="dense").fillna(0) - 1
+    return basin.copy(data=places.to_numpy(int).reshape(basin.shape))
+
+
+def reaches_best(result: xr.Dataset) -> xr.DataArray:
+    """Whether each run reached the best minimum for its constants, or one that is as good."""
+    loss = of_minimum(result, "minimum_loss")
+    lowest = _by_constants(result, loss).transform("min").to_numpy().reshape(loss.shape)
+    scale = next(iter(schema.descents(result).values()))["loss_scale"]
+    return loss <= lowest + 1e-10 * (scale + np.abs(lowest))
+
+
+def _flat(result: xr.Dataset, values: xr.DataArray) -> np.ndarray:
+    return values.variable.set_dims(result["basin"].sizes).values.ravel()
+
+
+def _keys(result: xr.Dataset, names: list[str]) -> list[pd.Series]:
+    keys = [pd.Series(_flat(result, result[name]), name=name) for name in names]
+    return keys or [pd.Series(np.zeros(result["basin"].size, np.int8))]
+
+
+def _by_constants(result: xr.Dataset, values: xr.DataArray) -> Any:
+    return pd.Series(_flat(result, values)).groupby(_keys(result, changing_constants(result)))
+
+
+def scores(result: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.DataFrame:
+    """One row for each optimiser and each value of its settings, or for each value of the axes `by`.
+
+    `share` is of the runs that reach the best minimum or its equal, with a 95% interval for samples or seeds.
+    `steps` and `gradients` are medians over those runs: infinite if half had not converged when they were stopped,
+    and NaN if there are none. `sharpness` is the median over runs in any minimum, and `final_loss` over all.
+    """
+    schema.check(result)
+    if "basin" not in result:
+        raise InputError("Scores need labelled runs, as from basins or compare.")
+    rivals = ["optimizer"] if "optimizer" in result.dims else []
+    keys = rivals + schema.tuned_axes(result) if by is None else [by] if isinstance(by, str) else list(by)
+    if unknown := set(keys) - {*rivals, *schema.axis_names(result)}:
+        raise InputError(f"There is no axis {min(unknown)!r}. There are {listing(rivals + schema.axis_names(result))}.")
+
+    best = reaches_best(result)
+    columns = {"share": best}
+    for cost in ("steps", "gradients") if "steps_to_converge" in result else ():
+        columns[cost] = result[f"{cost}_to_converge"].fillna(np.inf).where(best)
+    columns |= {"sharpness": of_minimum(result, "minimum_sharpness"), "final_loss": result["final_loss"].fillna(np.inf)}
+    runs = pd.DataFrame({name: _flat(result, column) for name, column in columns.items()})
+    groups = runs.groupby(_keys(result, keys), sort=False)
+    table = groups.median().assign(share=groups["share"].mean())
+    table.insert(0, "runs", groups.size())
+    if {"start", "seed"} & set(result["basin"].dims) - set(keys):
+        low, high = wilson_interval(table["share"].to_numpy(), table["runs"].to_numpy())
+        table.insert(2, "share_low", low)
+        table.insert(3, "share_high", high)
+    return table
+
+
+def score_cells(table: pd.DataFrame) -> list[list[str]]:
+    """Scores as text, under a row of headings."""
+
+    def cost(value: float) -> str:
+        return (
+            "–"
+            if np.isnan(value)
+            else "not converged"
+            if np.isinf(value)
+            else f"{value:,.{0 if value >= 100 or not value % 1 else 1}f}"
+        )
+
+    rows = table.reset_index()
+    columns = {
+        name: [value if isinstance(value, str) else f"{value:.4g}" for value in rows[name]]
+        for name in table.index.names
+        if name
+    }
+    shares = [f"{share:.1%}" for share in rows["share"]]
+    if "share_low" in rows and rows["runs"].max() > 1:
+        shares = [
+            f"{s} ({low:.1%} to {high:.1%})"
+            for s, low, high in zip(shares, rows["share_low"], rows["share_high"], strict=True)
+        ]
+    if rows["runs"].max() == 1:
+        columns["reaches the best"] = ["yes" if share else "no" for share in rows["share"]]
+    else:
+        columns["reach the best"] = shares
+    columns |= {f"median {name}": list(map(cost, rows[name])) for name in ("steps", "gradients") if name in rows}
+    columns["median sharpness"] = ["–" if np.isnan(value) else f"{value:.4g}" for value in rows["sharpness"]]
+    headings = [name.removeprefix("median " if rows["runs"].max() == 1 else "") for name in columns]
+    return [headings, *map(list, zip(*columns.values(), strict=True))]
