@@ -91,6 +91,8 @@ def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) ->
     [(name, given)] = line.items()
     if name in WHOLE_NUMBER_AXES:
         raise InputError(f"{name} takes whole numbers, so there is nothing to narrow. Map it with basins.")
+    if name in getattr(problem, "fixed", ()):
+        raise InputError(f"The minima move with {name}, so no two values of it share a basin. Map it with basins.")
     if name in ("low", "high"):
         raise InputError(f"The line cannot be called {name!r}, because brackets use that name. Rename the parameter.")
     values = np.unique(axis_values(name, given))

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.patheffects import withStroke
 
 from landscape.errors import listing
-from landscape.results import scores, summary
+from landscape.results import schema, scores, summary
 from landscape.results.status import Status, outcomes
 
 # Colour-blind-safe colours of Okabe and Ito and of Paul Tol. The best basin alone is warm and bright.
@@ -60,6 +60,8 @@ class Palette:
     @staticmethod
     def of(result: xr.Dataset) -> "Palette":
         constants = scores.changing_constants(result) if result.sizes["minimum"] > len(_NAMED) + 1 else []
+        if set(schema.axis_names(result)) <= set(constants) or "start" in result.dims:
+            constants = []  # a run that is alone at its constants has nothing to be ranked against
         basin = scores.ranks(result) if constants else result["basin"]
         share = np.bincount(basin.values[basin >= 0]) if constants else result["minimum_share"].values
         count = len(share)

@@ -187,6 +187,7 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
         ("export good.csv -o map.png", "only .nc and .npz"),
         ("export nowhere.nc", "no such file"),
         ("draw", "draw"),
+        ("boundary --vary w=0:1 --penalty=-w*a", "The minima move with w"),
         ("basins --penalty=-w*a", "'w' is not one of the parameters (a, b, c, d) and has no value"),
         ("basins --penalty=-w*a --set v=1", "no parameter 'v'"),
         ("basins rosenbrock --model a*x", "brings its own loss"),
