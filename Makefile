@@ -5,7 +5,7 @@ READY := .venv/.installed
 
 EXPERIMENTS := cut_off tuning noise momentum reward loss_surface six_starts
 
-.PHONY: demo test lint bench experiments figures
+.PHONY: demo test lint bench experiments figures nist
 
 demo: $(READY)
 	$(BIN)/landscape basins
@@ -26,6 +26,9 @@ experiments: $(READY)
 
 figures: experiments
 	$(BIN)/python experiments/publish.py
+
+nist: $(READY)
+	$(BIN)/python experiments/nist.py "$${LANDSCAPE_TEST_DATA:?must name the folder of test data}/nist"
 
 bench: $(READY)
 	$(BIN)/python experiments/benchmark.py

@@ -7,10 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from landscape.analysis.basins import basins as basins
     from landscape.analysis.boundaries import boundary as boundary
     from landscape.analysis.comparison import compare as compare
+    from landscape.analysis.diagnosis import diagnose as diagnose
     from landscape.analysis.grids import grid as grid
-    from landscape.analysis.jobs import basins as basins
     from landscape.analysis.jobs import descend as descend
     from landscape.analysis.paths import path as path
     from landscape.errors import InputError as InputError
@@ -34,12 +35,13 @@ _HOMES = {
     "InputError": "errors",
     "Problem": "problems.problem",
     "Status": "results.status",
-    "basins": "analysis.jobs",
+    "basins": "analysis.basins",
     "batches": "kernels.batches",
     "boundary": "analysis.boundaries",
     "compare": "analysis.comparison",
     "curve": "problems.curves",
     "descend": "analysis.jobs",
+    "diagnose": "analysis.diagnosis",
     "grid": "analysis.grids",
     "load": "results.files",
     "open_problem": "problems.sources",

@@ -12,7 +12,8 @@ from landscape.analysis.plan import Plan
 from landscape.axes import axis_values
 from landscape.errors import InputError
 from landscape.problems.centring import Centring, centred
-from landscape.problems.defaults import frequencies_to_scan, scannable_waves
+from landscape.problems.defaults import frequencies_to_scan
+from landscape.problems.frequencies import scannable_waves
 from landscape.problems.problem import Problem
 from landscape.results import schema
 from landscape.results.status import Status
@@ -55,6 +56,7 @@ def backdrop_for(
         low, high = span or _span(
             sane[:, :, problem.index_of(name)], unit[problem.index_of(name)], problem.ranges.get(name)
         )
+        low, high = np.clip([low, high], *problem.limits[:, problem.index_of(name)])
         wanted = max(
             side if len(plane) == 2 else 3 * side, min(2 * frequencies_to_scan(problem, name, low, high), 8 * side)
         )
@@ -66,7 +68,7 @@ def backdrop_for(
         working, centring = centred(replace(problem, fixed=problem.fixed | plane.keys()))
     anchor = centring.to_centred(anchor)
     anchor[plan.surface.objective.free] *= np.abs(anchor / unit)[plan.surface.objective.free] > 1e-4  # rounding, really
-    start = dict(zip(names, anchor + 0.0, strict=True))
+    start = dict(zip(names, np.clip(anchor, *problem.limits) + 0.0, strict=True))
     loss = grid(working.start_at(start), axes, profile=profile, **asdict(execution))
     profiled = schema.settings(loss).get("profiled", [])
     untold = {*plane, *profiled, *(problem.fixed - plan.axes.values.keys())}

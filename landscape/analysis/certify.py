@@ -96,7 +96,9 @@ def _try_null_directions(
     scale = settle.loss_scale_at(flow.loss, scales)[run]
 
     def rise(distance: float) -> np.ndarray:
-        losses = surface.losses(flow.point[run] + np.multiply.outer([distance, -distance], moves))
+        losses = surface.losses(
+            np.clip(flow.point[run] + np.multiply.outer([distance, -distance], moves), *surface.objective.limits)
+        )
         return (losses - flow.loss[run]) / scale
 
     def for_any_direction(holds: np.ndarray) -> np.ndarray:

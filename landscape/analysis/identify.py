@@ -17,7 +17,8 @@ class Sightings(NamedTuple):
     cell: np.ndarray
     point: np.ndarray
     loss: np.ndarray
-    degenerate: np.ndarray
+    loose: np.ndarray
+    """For each free parameter, whether it varies within a family of equally good points."""
     complexity: np.ndarray
 
 

@@ -1,4 +1,4 @@
-"""Sweeps of one optimiser: descend, and descend and label."""
+"""Descending with no labels, and the steps that all labelled sweeps share."""
 
 from dataclasses import replace
 
@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from landscape.analysis.plan import Plan, make_plan
-from landscape.analysis.starts import GivenAxes, checked_axes, with_seeds
+from landscape.analysis.starts import GivenAxes, checked_axes
 from landscape.analysis.survey import Survey
 from landscape.axes import Axes, check_memory
 from landscape.errors import whole_number
 from landscape.kernels.optimisers import Descent
 from landscape.problems.problem import Problem
-from landscape.results.schema import WITHIN, stamped
+from landscape.results.schema import stamped
 from landscape.results.shares import wilson_interval
 from landscape.sweep.executor import Execution, gather, sweep
 
@@ -66,47 +66,20 @@ def ends_of(plan: Plan, execution: Execution, recorded: np.ndarray | None = None
     return result if recorded is None else result.assign_coords(step=recorded)
 
 
-def basins(
-    problem: Problem,
-    axes: GivenAxes = None,
-    descent: Descent | None = None,
-    *,
-    seeds: int | None = None,
-    within: float | None = None,
-    block_size: int | None = None,
-    threads: int | None = None,
-    progress: bool | None = None,
-) -> xr.Dataset:
-    """Run the optimiser from each start, and label each run by the minimum that it reaches.
-
-    With no axes, they are chosen for the problem. With no learning rate, the problem is centred and scaled.
-    `seeds` adds an axis of that many seeds for the minibatches. `within` records the steps that each run needs
-    until only that share of its way down is left. Where an axis is a setting of the optimiser, it is 1e-4 unless given.
-
-    >>> import landscape as ls
-    >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
-    >>> result.basin.values.tolist(), result.minimum_params.sel(parameter="b").values.round(4).tolist()
-    ([-1, 0, 1], [1.0, 1.8004])
-    """
-    execution = Execution(block_size, threads, progress)
-    starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
-    if within is None and starts.values.keys() - {"seed", *problem.layout.names}:
-        within = WITHIN
-    plan = make_plan(problem, starts, descent, within)
-    check_result_fits(plan, 1)
-    survey, rows = first_survey(plan, execution, "Mapping")
-    return labelled("basins", survey, plan.axes, rows)
-
-
 def labelled(
-    kind: str, survey: Survey, axes: Axes, rows: dict[str, np.ndarray], counted: np.ndarray | None = None
+    kind: str,
+    survey: Survey,
+    axes: Axes,
+    rows: dict[str, np.ndarray],
+    counted: np.ndarray | None = None,
+    space: int | None = None,
 ) -> xr.Dataset:
-    """A survey's runs and minima. Shares are of the `counted` runs, by default all."""
+    """A survey's runs and minima. Shares are of the `counted` runs, or of the `space` that they stand for."""
     result = survey.labels(axes, rows)
-    basin = result["basin"].values.ravel()
-    result = result.assign(survey.minima(basin if counted is None else basin[counted]))
-    if axes.paired:
-        low, high = wilson_interval(result["minimum_share"].values, axes.size)
+    basin = result["basin"].values.ravel()[slice(None) if counted is None else counted]
+    result = result.assign(survey.minima(basin, space))
+    if axes.paired and space is None:
+        low, high = wilson_interval(result["minimum_share"].values, max(basin.size, 1))
         result = result.assign(minimum_share_low=("minimum", low), minimum_share_high=("minimum", high))
     return stamped(result, kind, survey.settings(rows))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,22 +9,19 @@ import xarray as xr
 from landscape.analysis.backdrops import Plane, backdrop_for, checked_plane
 from landscape.analysis.comparison import Descents, named, plans_for, side_by_side, stacked
 from landscape.analysis.convergence import spread_steps
+from landscape.analysis.fits import fits_along_x, has_one_x
 from landscape.analysis.jobs import check_result_fits, ends_of
 from landscape.analysis.starts import GivenAxes, checked_axes, with_seeds
 from landscape.errors import InputError, whole_number
 from landscape.kernels.optimisers import Descent
-from landscape.problems.curves import LeastSquares, tree_of
+from landscape.problems.curves import LeastSquares
 from landscape.problems.problem import Problem
-from landscape.problems.waves import find_waves
 from landscape.results.schema import FEW_RUNS, stamped
 from landscape.sweep.executor import Execution
-from landscape.sweep.surface import Surface
 
 MOST_RUNS = 20_000
 FRAMES = 72
 _RECORDS = 1000
-_MOST_DATA_POINTS = 2000
-_CURVE_POINTS = (400, 4000)
 
 
 def path(
@@ -85,39 +81,15 @@ def path(
     backdrop, settings["backdrop"] = backdrop_for(as_run[0], result, chosen, profile, execution)
     frames = np.unique(recorded[np.searchsorted(recorded, _thinned(busy, steps, FRAMES))])
     result = result.assign(backdrop=backdrop).assign_coords(frame_step=frames)
-    if runs <= FEW_RUNS and isinstance(problem.loss, LeastSquares) and problem.data[0].ndim == 1:
-        result = result.assign(_fits(problem, result["path_params"].sel(step=frames)))
+    if runs <= FEW_RUNS and isinstance(problem.loss, LeastSquares) and has_one_x(problem):
+        result = result.assign(
+            fits_along_x(
+                problem, result["path_params"].sel(step=frames), (*map(str, result["basin"].dims), "frame_step")
+            )
+        )
     return stamped(result, "path", settings)
 
 
 def _thinned(busy: int, steps: int, count: int) -> np.ndarray:
     """At most `count` steps: the last one, and the rest up to `busy`."""
     return np.union1d(spread_steps(busy, min(count - (busy < steps), busy + 1)) if count > 2 else [0], [steps])
-
-
-def _fits(problem: Problem, params: xr.DataArray) -> dict[str, Any]:
-    """The data, thinned if there is much, and the model's curve at each of these parameters."""
-    x, y, *_ = problem.data
-    shown = np.argsort(x, kind="stable")[:: -(-len(x) // _MOST_DATA_POINTS)]
-    points = params.values.reshape(-1, problem.layout.size)
-    if tree_of(problem.loss):
-        along = np.linspace(x.min(), x.max(), _curve_points(problem, points))
-        curves = Surface.of(problem, len(points)).predictions(points, along)
-    else:  # a function may close over other columns, and so work on the data's own x alone
-        along, curves = x[shown], Surface.of(problem, len(points)).predictions(points, x, shown)
-    dims = (*params.dims[:-2], "frame_step", "curve_point")
-    return {
-        "data_x": ("data_point", x[shown]),
-        "data_y": ("data_point", y[shown]),
-        "curve_x": ("curve_point", along),
-        "curve_y": (dims, curves.reshape(*params.shape[:-1], -1)),
-    }
-
-
-def _curve_points(problem: Problem, points: np.ndarray) -> int:
-    """Enough for the quickest wave to look like one."""
-    tree, values = tree_of(problem.loss), dict(zip(problem.layout.names, points.T, strict=True))
-    with np.errstate(all="ignore"):
-        omegas = [np.abs(wave.omega(values)) for wave in find_waves(tree)] if tree else []
-        turns = np.nan_to_num(np.hstack([0, *omegas]).max() * np.ptp(problem.data[0]) / (2 * np.pi))
-    return int(np.clip(turns, *np.divide(_CURVE_POINTS, 24)) * 24)

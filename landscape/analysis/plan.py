@@ -18,7 +18,7 @@ from landscape.kernels.optimisers import SCHEDULES, Descent, default_steps
 from landscape.kernels.settle import Scales
 from landscape.numerics import precision
 from landscape.problems.centring import Centring, centred
-from landscape.problems.curves import tree_of
+from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import with_starts_from_data
 from landscape.problems.problem import Problem
 from landscape.results.status import Status
@@ -45,6 +45,8 @@ class Plan:
     """In centred parameters."""
     within: float | None = None
     """If convergence is to be timed, the share of the way down that may be left."""
+    best_fit: np.ndarray | None = None
+    """Where it is known, scales are measured there, since starts of every magnitude say little about them."""
     sharpest: float = 0.0
     """A curvature that an automatic rate must be able to hold, beyond those that the probe finds."""
 
@@ -61,7 +63,7 @@ class Plan:
         # Small batches are noisy, and want smaller and more steps.
         calm = np.where(size > 0, np.clip(size / (self.problem.points or 1), 0.02, 1), 1.0)
         momentum = arguments.get("momentum", np.zeros(count))
-        if self.automatic:
+        if self._picks_rate:
             arguments["learning_rate"] = self._automatic_rate * (calm if self.descent.is_sgd else np.sqrt(calm))
         if self.descent.steps is not None:
             steps = np.full(count, self.descent.steps)
@@ -98,11 +100,12 @@ class Plan:
                 f"Labels and automatic rates take up to {MOST_FREE_PARAMETERS} free parameters, and there are "
                 f"{count:,}. Fix some, or use descend with a learning rate."
             )
-        return measure_scales(self.surface, self._probe_starts, rescale=self.automatic)
+        points = self._probe_starts if self.best_fit is None else self.centring.to_centred(self.best_fit[None])
+        return measure_scales(self.surface, points, rescale=self.automatic or self.descent.is_lm)
 
     @cached_property
     def signer(self) -> Signer:
-        penalty_scale = measure_penalty(self.surface, self._probe_starts, self.scales)
+        penalty_scale = measure_penalty(self.surface, self._probe_starts)
         return Signer(self.surface, self.scales, self.problem.points, penalty_scale)
 
     @cached_property
@@ -131,7 +134,7 @@ class Plan:
         descent, varied = self.descent, self._argument_axes.values()
         arguments = {name: _describe(value) for name, value in descent.arguments.items() if name not in varied}
         arguments.pop("nesterov" if descent.is_sgd else "", None)
-        if self.automatic:
+        if self._picks_rate:
             arguments = {"learning_rate": float(self.probe.arguments["learning_rate"].max())} | arguments
         record: dict[str, Any] = {
             "optimizer": descent.name,
@@ -151,6 +154,10 @@ class Plan:
             record["within"] = self.within
         return sweep_settings(self.problem, self.axes) | {"centred_phases": self._centred_phases, "descent": record}
 
+    @property
+    def _picks_rate(self) -> bool:
+        return self.automatic and not self.descent.is_lm
+
     def _varies(self, name: str) -> bool:
         return name in self.axes.values and name not in self.problem.layout.index
 
@@ -169,7 +176,7 @@ class Plan:
 
     def _starts(self, columns: Columns, count: int) -> np.ndarray:
         starts = self.centring.to_centred(points_at(self.problem, columns, count))
-        starts[:, [self.problem.index_of(name) for name in self._centred_phases]] = 0
+        starts[:, [self.problem.index_of(name) for name in self._centred_phases if name not in columns]] = 0
         return starts
 
     @cached_property
@@ -196,7 +203,7 @@ class Plan:
     def _float32_suffices(self, scale: np.ndarray, loss_scale: float) -> bool:
         if self.descent.precision != "auto":
             return self.descent.precision == "float32"
-        if jax.config.read("jax_enable_x64") or not precision.data_survives(self.surface.data):
+        if self.descent.is_lm or jax.config.read("jax_enable_x64") or not precision.data_survives(self.surface.data):
             return False
         starts = self._probe_starts[: max(2, 2**22 // len(scale))]
         exact, rounded = (self.surface.gradients(starts, dtype) * scale / loss_scale for dtype in (float, np.float32))
@@ -205,8 +212,13 @@ class Plan:
         return precision.gradients_survive(exact, rounded) and precision.updates_survive(starts / scale, updates)
 
 
-def make_plan(problem: Problem, axes: Axes, descent: Descent | None, within: float | None = None) -> Plan:
-    """Check that the problem, the axes and the optimiser go together. The plan measures nothing until it is used."""
+def make_plan(
+    problem: Problem, axes: Axes, descent: Descent | None, within: float | None = None, *, ours: bool = False
+) -> Plan:
+    """Check that the problem, the axes and the optimiser go together. The plan measures nothing until it is used.
+
+    An optimiser that is `ours`, and not the user's choice, runs centred and scaled.
+    """
     descent = Descent() if descent is None else descent
     if not isinstance(descent, Descent):
         raise InputError("Describe the optimiser with ls.Descent, as in ls.Descent(optax.adam, learning_rate=0.01).")
@@ -218,15 +230,28 @@ def make_plan(problem: Problem, axes: Axes, descent: Descent | None, within: flo
     batched = descent.batch_size is not None or "batch_size" in axes.values
     if batched and problem.points is None:
         raise InputError("Minibatches need data whose arrays all have one row for each point.")
+    if descent.is_lm and not isinstance(problem.loss, LeastSquares):
+        raise InputError("lm needs residuals, so it takes a curve and not a bare loss. Try lbfgs.")
+    if descent.is_lm and batched:
+        raise InputError("lm takes all the data at each step, so it cannot have a batch size.")
     if tree_of(problem.loss) is None:
         rows = int(axes.values["batch_size"].min()) if "batch_size" in axes.values else descent.batch_size
         problem.check_loss(rows, with_gradient=True)
     automatic = "learning_rate" in set(descent.argument_names) - {*descent.arguments, *varied.values()}
     _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
-    if automatic:
+    if automatic := automatic or ours:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
-    return Plan(problem, axes, descent, automatic, centring, Surface.of(working, axes.size), within and float(within))
+    surface = Surface.of(working, axes.size)
+    return Plan(
+        problem,
+        axes,
+        descent,
+        automatic,
+        centring,
+        surface.narrow if descent.is_lm else surface,
+        within and float(within),
+    )
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
@@ -251,7 +276,7 @@ def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, s
 
 def _check_optimizer(problem: Problem, descent: Descent, varied: list[str]) -> None:
     """Trace one update, so that a factory's complaint comes as one line and before any work."""
-    if descent.is_sgd and not descent.recipe().static:
+    if descent.is_lm or (descent.is_sgd and not descent.recipe().static):
         return
     real = dict.fromkeys([*filter(descent.is_real_number, descent.arguments), *varied], 0.5)
 

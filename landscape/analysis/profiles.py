@@ -16,11 +16,12 @@ from landscape.analysis.starts import points_at
 from landscape.axes import Axes
 from landscape.kernels.settle import Scales, is_bottomless
 from landscape.problems.centring import Centring, centred
-from landscape.problems.curves import tree_of
-from landscape.problems.defaults import frequency_scan, scannable_waves
+from landscape.problems.curves import waves_of
+from landscape.problems.defaults import frequency_scan
+from landscape.problems.frequencies import scannable_waves
+from landscape.problems.guesses import within_bounds
 from landscape.problems.linear import LinearPart
 from landscape.problems.problem import Problem
-from landscape.problems.waves import find_waves
 from landscape.sweep.executor import Execution, checkpoint, gather, sweep
 from landscape.sweep.surface import Surface
 
@@ -57,7 +58,7 @@ class _Search:
 
     @cached_property
     def guessed(self) -> list[str]:
-        solved = self.linear.names - set(self.problem.penalised)
+        solved = self.linear.names - self.problem.taken_literally
         return [name for name in self.problem.layout.names if name not in self.problem.fixed and name not in solved]
 
     @property
@@ -81,8 +82,7 @@ class _Search:
             count = max(count, len(scan) * (_GUESSES_PER_FREQUENCY if len(self.guessed) > 1 else 1))
         shares = qmc.Sobol(len(self.guessed), seed=0).random_base2(int(np.ceil(np.log2(count))))
 
-        tree = tree_of(problem.loss)
-        phases = {wave.phase: wave for wave in find_waves(tree, problem.fixed)} if tree else {}
+        phases = {wave.phase: wave for wave in waves_of(problem)}
         units = dict(zip(self.surface.objective.free.tolist(), self.scales.unit, strict=True))
         columns = []
         for name, share in zip(self.guessed, shares.T, strict=True):
@@ -136,7 +136,7 @@ class _Search:
         rows = max(1, _NUMBERS_AT_ONCE // (self.problem.points or 1))
         for first in range(0, len(flat), rows):
             checkpoint()
-            parts.append(self.linear.solve(flat[first : first + rows]))
+            parts.append(within_bounds(self.problem, self.linear.solve(flat[first : first + rows])))
         return self.centring.to_centred(np.concatenate(parts)).reshape(raw.shape)
 
     def _settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

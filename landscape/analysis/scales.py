@@ -24,13 +24,12 @@ def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scale
     return Scales(np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit))
 
 
-def measure_penalty(surface: Surface, starts: np.ndarray, scales: Scales) -> float:
-    """The typical size of the penalty, a unit or so from the starts. With no penalty, 0."""
+def measure_penalty(surface: Surface, starts: np.ndarray) -> float:
+    """The typical size of the penalty around the starts, or 0 if there is none. It is the same for any optimiser."""
     objective = surface.objective
     if objective.penalty is None:
         return 0.0
-    moved = starts.copy()
-    moved[:, objective.free] += scales.unit * np.random.default_rng(0).normal(size=(len(starts), len(scales.unit)))
+    moved = starts + np.where(starts, starts / 2, 1) * np.random.default_rng(0).normal(size=starts.shape)
     sizes = np.abs(objective.penalty.at(objective.layout, moved))
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     return float(np.median(sizes)) if len(sizes) else 0.0

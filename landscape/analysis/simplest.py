@@ -1,6 +1,6 @@
 """The simplest way to write a formula's minimum, even where no run happened to land on it.
 
-Rewritings are proposed blindly, and one is kept only if it is simpler and keeps the predictions and the penalty.
+Rewritings are proposed blindly. One is used if it is simpler and keeps the predictions, the penalty and the bounds.
 """
 
 from collections.abc import Iterator
@@ -9,10 +9,10 @@ from itertools import combinations, product
 import numpy as np
 
 from landscape.problems.centring import Centring
-from landscape.problems.curves import tree_of
+from landscape.problems.curves import columns_of, tree_of, waves_of
 from landscape.problems.expression import CENTRED_X, Node, on_host
 from landscape.problems.problem import Problem
-from landscape.problems.waves import Wave, find_waves
+from landscape.problems.waves import Wave
 
 Values = dict[str, np.ndarray]
 
@@ -24,18 +24,18 @@ def simplest_form(problem: Problem, centring: Centring, points: np.ndarray, loss
     tree = tree_of(problem.loss)
     if tree is None or not len(points):
         return centring.to_raw(points)
-    names, waves = problem.layout.names, find_waves(tree, problem.fixed)
+    names, waves = problem.layout.names, waves_of(problem)
     with np.errstate(all="ignore"):
         values = _Rewriter(problem, tree, waves, centring, loss_scale).simplify(dict(zip(names, points.T, strict=True)))
     return with_wrapped_phases(problem, centring.to_raw(np.column_stack([values[n] for n in names])))
 
 
 def with_wrapped_phases(problem: Problem, points: np.ndarray) -> np.ndarray:
-    names, tree = problem.layout.names, tree_of(problem.loss)
+    names = problem.layout.names
     values = dict(zip(names, points.T, strict=True))
     with np.errstate(all="ignore"):
-        for wave in find_waves(tree, problem.fixed) if tree else []:
-            if wave.phase and wave.phase not in problem.penalised:
+        for wave in waves_of(problem):
+            if wave.phase and wave.phase not in problem.taken_literally:
                 values[wave.phase] = _wrapped_phase(wave, values)
     return np.column_stack([values[n] for n in names])
 
@@ -50,13 +50,15 @@ def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
 
 class _Rewriter:
     def __init__(self, problem: Problem, tree: Node, waves: list[Wave], centring: Centring, loss_scale: float) -> None:
-        x, _, *sigma = problem.data
-        checked = np.random.default_rng(0).permutation(len(x))[:_POINTS_CHECKED]
+        (_, y, *sigma), columns = problem.data, columns_of(problem)
+        x, checked = columns.get("x", np.zeros_like(y)), np.random.default_rng(0).permutation(len(y))[:_POINTS_CHECKED]
         self.tree, self.waves = centring.rewritten(tree), waves
-        self.columns = {"x": x[checked, None], CENTRED_X: x[checked, None] - centring.centre}
+        self.columns = {
+            name: column[checked, None] for name, column in (columns | {CENTRED_X: x - centring.centre}).items()
+        }
         self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else 1)
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
-        self.spacing, self.penalty = _spacing(x), problem.penalty
+        self.spacing, self.penalty, self.bounds = _spacing(x), problem.penalty, problem.bounds
         phases = {wave.phase for wave in waves}
         self.signed = [n for n in problem.layout.names if n not in problem.fixed and n not in phases]
 
@@ -71,20 +73,25 @@ class _Rewriter:
                 if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
                     continue
                 error = np.abs(self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows])
-                rows = rows[(error <= self.tolerance).all(axis=0) & self._same_penalty(trial, values)[rows]]
+                rows = rows[(error <= self.tolerance).all(axis=0) & self._is_allowed(trial, values)[rows]]
                 cost[:, rows] = new_cost[:, rows]
                 for key, column in trial.items():
                     values[key][rows] = column[rows]
         return values
 
     def _predict(self, values: Values) -> np.ndarray:
-        shape = (len(self.columns["x"]), len(next(iter(values.values()))))
+        shape = (len(self.columns[CENTRED_X]), len(next(iter(values.values()))))
         return np.broadcast_to(on_host(self.tree, values | self.columns), shape)
 
-    def _same_penalty(self, trial: Values, values: Values) -> np.ndarray:
-        if self.penalty is None:
-            return np.ones(len(next(iter(values.values()))), bool)
-        return np.isclose(on_host(self.penalty.tree, trial), on_host(self.penalty.tree, values), rtol=1e-9, atol=0)
+    def _is_allowed(self, trial: Values, values: Values) -> np.ndarray:
+        allowed = np.ones(len(next(iter(values.values()))), bool)
+        for name, (low, high) in self.bounds.items():  # a point that only a bound holds is no minimum anywhere else
+            inside = [(low < item[name]) & (item[name] < high) for item in (trial, values)]
+            allowed &= (inside[0] & inside[1]) | (trial[name] == values[name])
+        if self.penalty:
+            new, old = (on_host(self.penalty.tree, item) for item in (trial, values))
+            allowed &= np.isclose(new, old, rtol=1e-9, atol=0)
+        return allowed
 
     def _cost(self, values: Values) -> np.ndarray:
         """In order of weight: the negative frequencies, the sum of the frequencies, and the negative parameters."""
@@ -114,6 +121,7 @@ class _Rewriter:
                 moved[wave.frequency] = wave.frequency_for(mirror * omega, moved)
             if wave.phase:
                 moved[wave.phase] = wave.phase_for(mirror * angle + np.pi * half_turns, moved)
+                moved[wave.phase] = wave.turned_into(self.bounds.get(wave.phase), moved)
             yield moved
 
 

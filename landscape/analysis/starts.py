@@ -24,6 +24,8 @@ def checked_axes(problem: Problem, given: GivenAxes, side: int = SIDE) -> Axes:
     if tree_of(problem.loss) is None:
         problem.check_loss()
     axes = as_axes(default_axes(problem, side) if given is None else given)
+    for name, values in axes.values.items():
+        problem.check_within_bounds(name, values)
     # A default value would turn a misspelt parameter into a constant, and the penalty into nothing.
     for name in sorted((problem.constants.keys() & problem.unset) - axes.values.keys()):
         own = [other for other in problem.layout.names if other not in problem.constants]
@@ -68,6 +70,12 @@ def _problem_settings(problem: Problem) -> dict[str, Any]:
         "start": problem.start if problem.layout.size <= _MOST_STARTS_RECORDED else {},
         "fixed": sorted(problem.fixed),
     }
+    if problem.bounds:
+        settings["bounds"] = {
+            n: [end if np.isfinite(end) else None for end in span] for n, span in problem.bounds.items()
+        }
+    if problem.notes:
+        settings["notes"] = list(problem.notes)
     if problem.penalty:
         settings |= {"penalty": problem.penalty.text, "constants": list(problem.constants)}
     if isinstance(problem.loss, LeastSquares):

@@ -26,6 +26,8 @@ class Survey:
     plan: Plan
     execution: Execution
     sharpest_not_held: float = 0.0
+    lowest_runaway: tuple[float, tuple[float, ...]] = (np.inf, ())
+    """The least loss to which the flow led without ever coming to rest, and the user's own parameters there."""
     _sightings: list[Sightings] = field(default_factory=list)
     _count: int = 0
     _identified: tuple[Sightings, np.ndarray] | None = None
@@ -34,21 +36,29 @@ class Survey:
         """Each run's end, `status` and `sighting`, with one row for each point of the axes."""
         plan, _ = self.plan, self.plan.signer  # measured once, before the threads start
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
-        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + (WATCHED * (3 * size + 6) if plan.within else 0))
+        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + (WATCHED if plan.within else 16) * (3 * size + 6))
 
-        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float]:
+        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float, Any]:
             verdicts = judge(plan, plan.runs_at(axes, index))
             rows = verdicts.ends | {"status": verdicts.status}
             held = verdicts.status == Status.MINIMUM
             rest, rows["sighting"] = rows_of(verdicts.rest, np.flatnonzero(held)), np.full(len(index), -1, np.int32)
             rank = complexity(rest.point[:, plan.surface.objective.free], plan.scales.unit)
-            seen = Sightings(np.floor(verdicts.signature[held]), rest.point, rest.loss, rest.loose.any(axis=1), rank)
+            seen = Sightings(np.floor(verdicts.signature[held]), rest.point, rest.loss, rest.loose, rank)
             sightings, rows["sighting"][held] = one_per_cell(seen)
-            return rows, sightings, verdicts.rest.sharpness[verdicts.status == Status.OSCILLATING].max(initial=0)
+            ends = verdicts.rest
+            endless = (ends.status == Status.RUNAWAY) | ((ends.status == Status.DIVERGED) & (ends.loss < 0))
+            lowest = np.argmin(losses := np.where(endless, ends.loss, np.inf))
+            runaway = (
+                float(losses[lowest]),
+                tuple(plan.centring.to_raw(ends.point[lowest]).tolist()) * bool(endless.any()),
+            )
+            return rows, sightings, ends.sharpness[verdicts.status == Status.OSCILLATING].max(initial=0), runaway
 
         def numbered() -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
             blocks = sweep(job, axes, self.execution, tile=plan.tile, bytes_each=bytes_each, title=title)
-            for index, (rows, sightings, sharpest) in blocks:
+            for index, (rows, sightings, sharpest, runaway) in blocks:
+                self.lowest_runaway = min(self.lowest_runaway, runaway)
                 self._add([sightings], rows)
                 self.sharpest_not_held = max(self.sharpest_not_held, sharpest)
                 yield index, rows
@@ -62,6 +72,12 @@ class Survey:
         if ours != theirs:
             parts = [part._replace(point=ours.to_centred(theirs.to_raw(part.point))) for part in parts]
         self._add(parts, rows)
+        self.lowest_runaway = min(self.lowest_runaway, other.lowest_runaway)
+
+    @property
+    def found(self) -> Sightings:
+        """The distinct minima, best first."""
+        return self._identify()[0]
 
     def basins_of(self, sighting: np.ndarray) -> np.ndarray:
         return np.append(self._identify()[1], -1).astype(np.int32)[sighting]
@@ -73,22 +89,34 @@ class Survey:
         result["status"].attrs = flag_attributes()
         return result.assign_coords(parameter=list(self.plan.problem.layout.names))
 
-    def minima(self, basin: np.ndarray) -> xr.Dataset:
-        """The table of minima, for the model as the user wrote it, with each one's share of these runs."""
-        plan, found = self.plan, self._identify()[0]
+    def minima(self, basin: np.ndarray, space: int | None = None) -> xr.Dataset:
+        """The table of minima, for the model as the user wrote it, with each one's share of these runs.
+
+        They may stand for a larger `space` of starts.
+        """
+        plan, found = self.plan, self.found
         params = simplest_form(plan.problem, plan.centring, found.point, plan.scales.loss)
         sharpness = np.zeros(0)
         if len(params):
+            surface = Surface.of(plan.problem, plan.surface.runs)
             raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
-            sharpness = Surface.of(plan.problem, plan.surface.runs).settle(params, raw, most_steps=1).curvatures[:, -1]
+            sharpness = (
+                (surface.narrow if plan.descent.is_lm else surface).settle(params, raw, most_steps=1).curvatures[:, -1]
+            )
         parts = plan.surface.loss_parts(found.point) if plan.problem.penalty else {}
         columns = parts | {
             "loss": found.loss,
-            "share": np.bincount(basin[basin >= 0], minlength=len(params)) / basin.size,
+            "share": np.bincount(basin[basin >= 0], minlength=len(params)) / (space or basin.size or 1),
             "sharpness": sharpness,
-            "degenerate": found.degenerate.astype(bool),
+            "degenerate": found.loose.any(axis=1),
         }
         variables: dict[str, Any] = {f"minimum_{name}": ("minimum", column) for name, column in columns.items()}
+        if plan.problem.bounds:
+            held = ~np.isin(plan.problem.layout.names, list(plan.problem.fixed))
+            variables["minimum_at_bound"] = (
+                ("minimum", "parameter"),
+                (params[:, None] == plan.problem.limits).any(axis=1) & held,
+            )
         return xr.Dataset(
             {"minimum_params": (("minimum", "parameter"), params)} | variables,
             {"minimum": np.arange(len(params)), "parameter": list(plan.problem.layout.names)},

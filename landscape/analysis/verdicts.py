@@ -8,6 +8,7 @@ from landscape.analysis import signatures
 from landscape.analysis.certify import Rest, come_to_rest
 from landscape.analysis.convergence import WATCHED, cost_to_converge, spread_steps
 from landscape.analysis.plan import Plan
+from landscape.kernels import settle
 from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
 from landscape.results.stability import stability_limit
 from landscape.results.status import Status
@@ -16,6 +17,8 @@ from landscape.sweep.tiles import rows_of, set_rows
 
 TAIL_SAMPLES = 12
 _HUGE = 1e6
+_LM_STEPS = 1000
+_LM_WATCHED = 16
 _STILL = 0.01  # of the parameters' units
 
 
@@ -38,9 +41,10 @@ def tail_steps(steps: int) -> np.ndarray:
     return np.sort(np.maximum(steps - np.append(back, [1, 0]), 0))
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def judge(plan: Plan, runs: Runs) -> Verdicts:
     """Where the number of steps is ours to choose, runs that had not arrived are given ten times as many."""
-    watched = WATCHED if plan.within else 0
+    watched = WATCHED if plan.within else _LM_WATCHED if plan.descent.is_lm else 0
 
     def samples(steps: int) -> np.ndarray:
         return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)
@@ -53,13 +57,20 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     verdicts = Verdicts(ends, *_label(plan, runs, np.where(blown[:, None, None], np.nan, tails)))
     verdicts.status[blown] = Status.DIVERGED
 
-    if watched:
+    if plan.descent.is_lm:
+        _mark_runaways(plan, paths.params[:, :watched], verdicts)
+    if plan.within:
         costs = np.full((len(tails), 2), np.nan)
         if len(held := np.flatnonzero(verdicts.status == Status.MINIMUM)):
             seen = Paths(paths.params[held, :watched], paths.sound_steps[held], paths.trials[held, :watched])
             costs[held] = cost_to_converge(plan, rows_of(runs, held), seen, verdicts.rest.loss[held])
         ends["steps_to_converge"], ends["gradients_to_converge"] = costs.T
 
+    if plan.descent.is_lm:  # it stands still once it has finished, and more steps help only a run that has not
+        moving = (tails[:, -1] != tails[:, 0]).any(axis=1) & ~blown & (verdicts.status != Status.RUNAWAY)
+        verdicts.travelling[:] = moving & (
+            (runs.steps < _LM_STEPS) | (verdicts.travelling & (runs.steps < 10 * _LM_STEPS))
+        )
     again = np.flatnonzero(verdicts.travelling & (runs.steps < MOST_DEFAULT_STEPS))
     if len(again) and plan.descent.steps is None:
         longer = runs._replace(steps=np.minimum(10 * runs.steps, MOST_DEFAULT_STEPS))
@@ -67,8 +78,30 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     return verdicts
 
 
+def _mark_runaways(plan: Plan, paths: np.ndarray, verdicts: Verdicts) -> None:
+    """Levenberg–Marquardt can run further down a valley than the flow can. Its own path is then the evidence."""
+    rest, free = verdicts.rest, plan.surface.objective.free
+    doubtful = np.isin(rest.status, (Status.UNRESOLVED, Status.SADDLE)) | (
+        (rest.status == Status.MINIMUM) & rest.singular
+    )
+    runs = np.flatnonzero(doubtful & np.isfinite(rest.loss))
+    growth = (
+        np.abs(rest.point[runs][:, None, free]) / np.maximum(np.abs(paths[runs][:, :, free]), plan.scales.unit)
+    ).max(axis=2)
+    last = growth.shape[1] - 1 - (growth[:, ::-1] >= 2).argmax(axis=1)
+    doublings = np.log2(np.maximum(growth[np.arange(len(runs)), last], 2))
+    gain, loss = (plan.surface.losses(paths[runs, last]) - rest.loss[runs]) / doublings, rest.loss[runs]
+    levelled = (gain > settle.ROUNDING * plan.scales.loss) & (
+        gain < settle.RUNAWAY_GAIN * abs(loss) + settle.LEVEL * plan.scales.loss
+    )
+    away = runs[levelled & (growth.max(axis=1, initial=0) >= 2**settle.RUNAWAY_DOUBLINGS)]
+    verdicts.status[away] = rest.status[away] = Status.RUNAWAY
+
+
 def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
-    """Huge counts as well as infinite."""
+    """Huge counts as well as infinite, unless every step went down."""
+    if plan.descent.is_lm:
+        return ~np.isfinite(final_loss)
     free, scales = plan.surface.objective.free, plan.scales
     size = np.maximum(np.abs(runs.start[:, free]), scales.unit)
     modest_loss = final_loss / _HUGE <= np.abs(plan.surface.losses(runs.start)) + scales.loss

@@ -42,7 +42,7 @@ def landscape(context: typer.Context) -> None:
         'grid data.csv --model "a*exp(-x/tau)" --vary a=0:5 --vary tau=0.1:100:log --surface',
     )
 )
-@o.takes(o.PROBLEM, o.SAMPLING, o.SEED, o.PROFILE, o.OUTPUT, o.GRID_VIEW, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.SEED, o.PROFILE, o.OUTPUT, o.GRID_VIEW, o.THREADS)
 def grid(context: typer.Context) -> None:
     """Map the loss over parameters. Writes grid.png and grid.nc unless -o is given."""
     request = _request(context)
@@ -60,15 +60,35 @@ def grid(context: typer.Context) -> None:
         "basins --vary a=-2:2 --vary b=0:3 --vary c=-3:3 --sobol 4096",
         "basins --vary b=0.05:3:600 --penalty=-w*a --set w=0.5 --lr 0.001",
         "basins data.csv --x YEAR --y SUNACTIVITY --json",
+        'basins data.xlsx --x time --y signal --model "a*exp(-x/tau) + k" --bound k=0:',
         "basins mine.py:problem --vary u=-5:5 --vary v=-5:5 --optimizer adam --lr 0.05",
     )
 )
-@o.takes(o.PROBLEM, o.SAMPLING, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.OPTIMISER, o.SEEDS, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.REPORT, o.THREADS)
 def basins(context: typer.Context) -> None:
     """Label each start by the minimum it reaches. Writes basins.png and basins.nc unless -o is given."""
     request = _request(context)
     axes, options = request.axes(), request.options("seeds", "within", "threads")
-    request.finish(ls.basins(request.problem, axes, request.descent(), **options))
+    request.finish(
+        ls.basins(request.problem, axes, request.chosen_descent(), report=not context.params["no_report"], **options)
+    )
+
+
+@app.command(
+    epilog=_examples(
+        "diagnose data.csv --set a=1 --set b=1",
+        'diagnose data.csv --model "m*x + k" --lr 0.001',
+        "diagnose --set b=2 --lr 0.001 --json",
+    )
+)
+@o.takes(o.PROBLEM, o.OPTIMISER, o.JSON, o.THREADS)
+def diagnose(context: typer.Context) -> None:
+    """Say why your start and optimiser miss the best fit, and what to change. The default optimiser is lm."""
+    from landscape.cli.records import diagnosis_as_json
+
+    request = _request(context)
+    diagnosis = ls.diagnose(request.problem, request.chosen_descent(), **request.options("threads"))
+    typer.echo(diagnosis_as_json(diagnosis) if context.params["as_json"] else str(diagnosis))
 
 
 @app.command(
@@ -78,7 +98,7 @@ def basins(context: typer.Context) -> None:
         "boundary --vary learning_rate=0.01:0.1 --set b=1.1",
     )
 )
-@o.takes(o.PROBLEM, o.OPTIMISER, o.TOLERANCE, o.OUTPUT, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.OPTIMISER, o.SEEDS, o.TOLERANCE, o.OUTPUT, o.THREADS)
 def boundary(context: typer.Context) -> None:
     """Find each change of basin along one axis. Writes boundary.png and boundary.nc unless -o is given."""
     request = _request(context)
@@ -96,7 +116,7 @@ def boundary(context: typer.Context) -> None:
         "path himmelblau --vary y=-5:5:30 --vary x=-5:5:30 --lr 0.002 -o swarm.mp4",
     )
 )
-@o.takes(o.PROBLEM, o.SAMPLING, o.PROFILE, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.PATH, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.PROFILE, o.OPTIMISER, o.SEEDS, o.WITHIN, o.OUTPUT, o.PATH, o.THREADS)
 def path(context: typer.Context) -> None:
     """Follow one run, a few, or a swarm, step by step. Writes path.png and path.nc unless -o is given."""
     request = _request(context)
@@ -116,7 +136,7 @@ def path(context: typer.Context) -> None:
         "compare rosenbrock --optimizer sgd:lr=0.0003,momentum=0.9 --optimizer lbfgs --colour gradients",
     )
 )
-@o.takes(o.PROBLEM, o.SAMPLING, o.OPTIMISER, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.OPTIMISER, o.SEEDS, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.THREADS)
 def compare(context: typer.Context) -> None:
     """Run several optimisers from the same starts. Writes compare.png and compare.nc unless -o is given."""
     request = _request(context)

@@ -53,6 +53,17 @@ def with_values(problem: "ls.Problem", sets: list[str] | None, fixes: list[str] 
     return problem
 
 
+def with_bounds(problem: "ls.Problem", texts: list[str] | None) -> "ls.Problem":
+    for text in texts or []:
+        with blaming("--bound", text):
+            name, spec = split(text, dict(problem.bounds))
+            if spec.count(":") != 1:
+                raise InputError("Write the bounds as LOW:HIGH, LOW: or :HIGH.")
+            low, high = (None if end.strip().lstrip("+-") in ("", "inf") else number(end) for end in spec.split(":"))
+            problem = problem.bound({name: (low, high)})
+    return problem
+
+
 def axes_from(texts: list[str] | None, given: list[str], count: int | None, sampled: bool) -> dict[str, Any]:
     """`given` are the --set and --fix options.
 

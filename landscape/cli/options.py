@@ -44,23 +44,31 @@ _SOURCES = (
 )
 PROBLEM: Group = {
     "source": (Annotated[str, Argument(metavar="PROBLEM", help=_SOURCES)], "sinusoid"),
+    "sets": _option(
+        list[str], "Problem", "--set", metavar="NAME=VALUE", help="A start value or a constant. Repeatable."
+    ),
+    "fix": _option(list[str], "Problem", metavar="NAME=VALUE", help="Freeze a parameter. Repeatable."),
+    "bound": _option(
+        list[str],
+        "Problem",
+        metavar="NAME=LOW:HIGH",
+        help="Keep a parameter in a range. Leave an end out to keep it open.",
+    ),
+    "x": _option(str, "Problem", "--x", metavar="COLUMN", help="The x column: a name, or a number from 1."),
+    "y": _option(str, "Problem", "--y", metavar="COLUMN", help="The y column."),
+    "sigma": _option(str, "Problem", "--sigma", metavar="COLUMN", help="Divide each residual by this."),
+    "model": _option(str, "Problem", metavar="FORMULA", help="By default a*sin(b*x+c)+d. It may name other columns."),
+    "penalty": _option(
+        list[str], "Problem", metavar="FORMULA", help="Add this to the loss, as in --penalty=-w*a --set w=0.5."
+    ),
+}
+AXES: Group = {
     "vary": _option(
         list[str],
         "Problem",
         metavar="NAME=LOW:HIGH:N",
         help="An axis: a parameter, a constant, an optimiser argument, seed or batch_size. Add :log for a log scale, "
         "or list values as NAME=1,2,5. Repeatable.",
-    ),
-    "sets": _option(
-        list[str], "Problem", "--set", metavar="NAME=VALUE", help="A start value or a constant. Repeatable."
-    ),
-    "fix": _option(list[str], "Problem", metavar="NAME=VALUE", help="Freeze a parameter. Repeatable."),
-    "x": _option(str, "Problem", "--x", metavar="COLUMN", help="The x column: a name, or a number from 1."),
-    "y": _option(str, "Problem", "--y", metavar="COLUMN", help="The y column."),
-    "sigma": _option(str, "Problem", "--sigma", metavar="COLUMN", help="Divide each residual by this."),
-    "model": _option(str, "Problem", metavar="FORMULA", help="By default a*sin(b*x+c)+d."),
-    "penalty": _option(
-        list[str], "Problem", metavar="FORMULA", help="Add this to the loss, as in --penalty=-w*a --set w=0.5."
     ),
 }
 SAMPLING: Group = {
@@ -79,7 +87,7 @@ OPTIMISER: Group = {
         list[str],
         "Optimiser",
         metavar="NAME",
-        help="sgd, nesterov, adam, or another optax factory, alone or with its own settings "
+        help="sgd, nesterov, adam, lm (Levenberg–Marquardt), or another optax factory, alone or with its own settings "
         "as in sgd:lr=0.01,momentum=0.9. compare and path take several.",
     ),
     "learning_rate": _option(
@@ -92,19 +100,24 @@ OPTIMISER: Group = {
     "momentum": _option(float, "Optimiser", help="0 unless given."),
     "steps": _option(int, "Optimiser", help="By default, a number that suits the rate."),
     "batch_size": _option(int, "Optimiser", help="Points in a minibatch. By default, all of them."),
-    "seeds": _option(int, "Optimiser", help="Run each start with this many seeds, counting up from --seed."),
     "schedule": _option(str, "Optimiser", metavar="NAME", help="Decay: cosine, linear or exponential."),
     "arguments": _option(
         list[str], "Optimiser", "--arg", metavar="NAME=VALUE", help="Another argument, such as b1=0.8."
     ),
     "precision": _option(str, "Optimiser", metavar="NAME", help="auto (the default), float32 or float64."),
 } | SEED
+SEEDS: Group = {
+    "seeds": _option(int, "Optimiser", help="Run each start with this many seeds, counting up from --seed."),
+}
 WITHIN: Group = {
     "within": _option(
         float, "Optimiser", help="A run has converged when this share of its way down is left. 1e-4 unless given."
     )
 }
 
+JSON: Group = {
+    "as_json": _option(bool, "Output", "--json", default=False, help="Print one JSON object, with every digit."),
+}
 OUTPUT: Group = {
     "outputs": _option(
         list[Path],
@@ -114,8 +127,7 @@ OUTPUT: Group = {
         metavar="FILE",
         help="Write .nc, .npz, .csv, .png, .svg, .pdf, .gif or .mp4. Repeatable.",
     ),
-    "as_json": _option(bool, "Output", "--json", default=False, help="Print one JSON object, with every digit."),
-}
+} | JSON
 THREADS: Group = {"threads": _option(int, "Output", help="By default, one for each core.")}
 GRID_VIEW: Group = {
     "surface": _option(bool, "Output", "--surface", default=False, help="Draw the loss as a 3-D surface."),
@@ -139,6 +151,11 @@ PATH: Group = {
         list[str], "Output", metavar="NAME[=LOW:HIGH]", help="A parameter to draw the paths on. Give up to two."
     ),
     "records": _option(int, "Output", help="The most steps to keep of each run. By default 1,000, or 72 for a swarm."),
+}
+REPORT: Group = {
+    "no_report": _option(
+        bool, "Output", "--no-report", default=False, help="Skip the errors, the safe starts and the restarts."
+    )
 }
 TOLERANCE: Group = {"tolerance": _option(float, "Output", help="The width of a bracket. By default 1e-6 of the range.")}
 RESULT: Group = {

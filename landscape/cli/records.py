@@ -2,7 +2,7 @@
 
 import json
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -11,6 +11,9 @@ from landscape.results import schema
 from landscape.results.scores import scores
 from landscape.results.shares import shares
 from landscape.results.status import Status
+
+if TYPE_CHECKING:
+    from landscape.analysis.diagnosis import Diagnosis
 
 _LOSSES = ("loss", "data_loss", "penalty")
 
@@ -27,9 +30,17 @@ def as_json(result: xr.Dataset) -> str:
             for index in range(result.sizes["boundary"])
         ]
     if "basin" in result:
-        keys = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
+        keys: tuple[str, ...] = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
+        keys += ("errors", "loose", "at_bound", "period", "alias_of")
         record["minima"] = _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"])
         record["status"] = {status.label: count for status, count in status_counts(result).items()}
+    if report := schema.settings(result).get("report"):
+        record |= {"restarts": report["restarts"], "runaway": report["runaway"]}
+    if "safe_low" in result:
+        ends = zip(
+            result["parameter"].values.tolist(), result["safe_low"].values, result["safe_high"].values, strict=True
+        )
+        record["safe_starts"] = {name: {"low": low, "high": high} for name, low, high in ends if not np.isnan(low)}
     if result.attrs["kind"] == "path":
         record["runs"] = _runs(result)
     elif has_scores(result):
@@ -37,6 +48,28 @@ def as_json(result: xr.Dataset) -> str:
     if (table := share_table(result)) is not None:
         record["shares"] = _shares(table)
     return json.dumps(_finite(record | {"settings": schema.settings(result)}))
+
+
+def diagnosis_as_json(diagnosis: "Diagnosis") -> str:
+    [run] = _runs(diagnosis.run)
+    advice = [
+        {
+            "text": item.text,
+            "start": item.problem.start,
+            "optimizer": item.descent.name,
+            "arguments": dict(item.descent.arguments),
+        }
+        for item in diagnosis.advice
+    ]
+    record = {
+        "causes": diagnosis.causes,
+        "advice": advice,
+        "run": run | {"start": schema.settings(diagnosis.run)["problem"]["start"]},
+        "best": {"loss": diagnosis.best_loss, "params": diagnosis.best_params},
+        "stability_limit": diagnosis.stability_limit,
+        "settings": schema.settings(diagnosis.run),
+    }
+    return json.dumps(_finite(record))
 
 
 def has_scores(result: xr.Dataset) -> bool:
@@ -65,8 +98,8 @@ def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dic
     """Those of the variables that the result has, each under its key, with parameters by name."""
     columns = {}
     for key, name in variables.items():
-        if name in result and "parameter" in result[name].dims:
-            names = result["parameter"].values.tolist()
+        if name in result and (by_name := {"parameter", "wave"} & set(result[name].dims)):
+            names = result[by_name.pop()].values.tolist()
             columns[key] = [
                 dict(zip(names, row, strict=True)) for row in result[name].values.reshape(count, len(names)).tolist()
             ]

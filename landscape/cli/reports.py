@@ -3,7 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from landscape.cli import records
+from landscape.cli import findings, records
+from landscape.cli.layout import columns
 from landscape.errors import listing
 from landscape.results import schema, summary
 from landscape.results.scores import changing_constants, score_cells, scores
@@ -34,21 +35,19 @@ def report(result: xr.Dataset, as_json: bool) -> str:
     elif result.attrs["kind"] == "path" and result["basin"].size <= schema.FEW_RUNS:
         sections += [_runs(result), _minima(result)]
     elif "basin" in result:
-        sections += [_minima(result), _statuses(result), _shares(result), _boundaries(result), _scores(result)]
+        sections += [findings.warning(result), _minima(result), findings.best_fit(result), _statuses(result)]
+        sections += [_shares(result), _boundaries(result), _scores(result)]
     return "\n\n".join(filter(None, sections))
 
 
 def _axes(result: xr.Dataset) -> str:
+    if "sampled" in result:
+        return ""
     axes = [result[name] for name in schema.axis_names(result)]
     spans = [f"{axis.name} from {axis.min():.6g} to {axis.max():.6g}" for axis in axes]
     if "start" in result.dims:
         return listing(spans)
     return " × ".join(f"{span} ({axis.size:,} values)" for span, axis in zip(spans, axes, strict=True))
-
-
-def _columns(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.rjust, row, widths)).rstrip() for row in rows)
 
 
 def _minima(result: xr.Dataset) -> str:
@@ -57,12 +56,15 @@ def _minima(result: xr.Dataset) -> str:
     losses, params = summary.without_noise(result)
     parts = [name for name in ("data_loss", "penalty") if f"minimum_{name}" in result]
     sampled = "minimum_share_low" in result
+    waves = result["wave"].values.tolist() if "minimum_period" in result else []
+    periods = [f"period of {name}" if len(waves) > 1 else "period" for name in waves]
     headings = ["minimum", "loss", *(name.replace("_", " ") for name in parts), "share"]
     rows = [
         [
             *headings,
             *[f"{CONFIDENCE:.0%} interval"] * sampled,
             *result["parameter"].values[:_MOST_PARAMETERS],
+            *periods,
             "sharpness",
             "",
         ]
@@ -70,25 +72,31 @@ def _minima(result: xr.Dataset) -> str:
     for index in range(min(count, _MOST_MINIMA)):
         row = result.isel(minimum=index)
         figures = [f"{losses[index]:.8g}", *(f"{row[f'minimum_{name}'].item():.8g}" for name in parts)]
-        figures.append(f"{row['minimum_share'].item():.2%}")
+        figures.append(_percent(row["minimum_share"].item()))
         if sampled:
             figures.append(f"{row['minimum_share_low'].item():.2%} to {row['minimum_share_high'].item():.2%}")
         figures += [f"{value:.7g}" for value in params[index, :_MOST_PARAMETERS]]
+        figures += [f"{period:.7g}" for period in row["minimum_period"].values] if periods else []
         figures.append(f"{row['minimum_sharpness'].item():.5g}")
-        rows.append([str(index), *figures, "one of a family" if row["minimum_degenerate"] else ""])
+        rows.append([str(index), *figures, findings.remarks(row)])
     more = f"\n… and {count - _MOST_MINIMA:,} more, which --json lists." if count > _MOST_MINIMA else ""
-    return _columns(rows) + more
+    return columns(rows) + more
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if 0 < share < 0.001 else f"{share:.2%}"
 
 
 def _statuses(result: xr.Dataset) -> str:
     if schema.has_boundaries(result):  # its starts crowd at the boundaries, so counts of them would mislead
         return ""
     total, counts = result["status"].size, {status: n for status, n in records.status_counts(result).items() if n}
-    lines = _columns([[status.label, f"{count:,}", f"{count / total:.2%}"] for status, count in counts.items()])
+    lines = columns([[status.label, f"{count:,}", f"{count / total:.2%}"] for status, count in counts.items()])
     text = "\n".join(f"{line}  {status.meaning}" for line, status in zip(lines.split("\n"), counts, strict=True))
-    elsewhere = result["final_loss"].values[np.isin(result["status"], (Status.RUNAWAY, Status.OSCILLATING))]
-    comparable = result.sizes["minimum"] and not changing_constants(result)
-    if comparable and (lowest := elsewhere.min(initial=np.inf)) < result["minimum_loss"].values[0]:
+    elsewhere = result["final_loss"].values[~np.isin(result["status"], (Status.MINIMUM, Status.DIVERGED))]
+    comparable = result.sizes["minimum"] and not changing_constants(result) and not findings.warning(result)
+    margin = 1e-9 * next(iter(schema.descents(result).values()))["loss_scale"]
+    if comparable and (lowest := elsewhere.min(initial=np.inf)) < result["minimum_loss"].values[0] - margin:
         text += f"\nRuns that reached no minimum got as low as {lowest:.6g}, so minimum 0 is not the best fit."
     return text
 
@@ -104,7 +112,7 @@ def _runs(result: xr.Dataset) -> str:
         rows.append(
             [name or "1", outcome_name(outcome[run]), "–" if np.isnan(steps[run]) else f"{steps[run]:,.0f}", *figures]
         )
-    return _columns(rows)
+    return columns(rows)
 
 
 def _scores(result: xr.Dataset) -> str:
@@ -115,7 +123,7 @@ def _scores(result: xr.Dataset) -> str:
         table = table.sort_values(["share", "gradients", "final_loss"], ascending=[False, True, True], kind="stable")
         count = f"The first {_MOST_SCORES} of " * (len(table) > _MOST_SCORES) + f"{len(table):,} settings"
         heading = f"{count}, best first. {heading}"
-    return f"{heading}\n({summary.describe_convergence(result)}):\n{_columns(score_cells(table[:_MOST_SCORES]))}"
+    return f"{heading}\n({summary.describe_convergence(result)}):\n{columns(score_cells(table[:_MOST_SCORES]))}"
 
 
 def _shares(result: xr.Dataset) -> str:
@@ -131,7 +139,7 @@ def _shares(result: xr.Dataset) -> str:
             cells += [str(table["outcome"].values[column]), f"{share[row, column]:.3f}", f"({low:.3f} to {high:.3f})"]
         rows.append([f"{table[name].values[row]:.7g}", *cells, "", "", ""][:7])
     heading = f"Shares of {result.sizes['seed']:,} seeds, with {CONFIDENCE:.0%} intervals"
-    return f"{heading}{', at starts where the seeds differ' * (len(share) > 20)}:\n{_columns(rows)}"
+    return f"{heading}{', at starts where the seeds differ' * (len(share) > 20)}:\n{columns(rows)}"
 
 
 def _boundaries(result: xr.Dataset) -> str:
@@ -146,4 +154,4 @@ def _boundaries(result: xr.Dataset) -> str:
     for index in range(min(count, _MOST_ROWS)):
         places = [f"{result[name].values[index]:.{6 if seeded else 8}g}" for name in ("crossing", "low", "high")]
         rows.append([*places, *(outcome_name(side[index]) for side in sides)])
-    return _columns(rows) + (f"\n… and {count - _MOST_ROWS:,} more, which --json lists." if count > _MOST_ROWS else "")
+    return columns(rows) + (f"\n… and {count - _MOST_ROWS:,} more, which --json lists." if count > _MOST_ROWS else "")

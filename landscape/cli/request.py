@@ -30,8 +30,8 @@ class Request:
 
     @staticmethod
     def checked(command: str, given: Mapping[str, Any]) -> "Request":
-        request = Request(command, given, Destination(list(map(Path, given["outputs"] or [])), command))
-        if command != "export" or given["outputs"]:
+        request = Request(command, given, Destination(list(map(Path, given.get("outputs") or [])), command))
+        if command not in ("export", "diagnose") or given.get("outputs"):
             request.destination.check(str(given["source"]))
         if request._is_animated and command not in ("grid", "path", "export"):
             raise InputError(f"{command} makes no animation. To watch starts flow into their basins, use path.")
@@ -46,10 +46,17 @@ class Request:
 
     @cached_property
     def problem(self) -> "ls.Problem":
+        from landscape.problems.curves import LeastSquares, check_fittable  # with JAX, which `export` does without
+
         problem = ls.open_problem(self.given["source"], **self.options("x", "y", "sigma", "model"))
         for formula in self.given["penalty"] or []:
             problem = problem.with_penalty(formula)
-        return inputs.with_values(problem, self.given["sets"], self.given["fix"])
+        problem = inputs.with_bounds(
+            inputs.with_values(problem, self.given["sets"], self.given["fix"]), self.given["bound"]
+        )
+        if isinstance(problem.loss, LeastSquares) and self.command != "grid":
+            check_fittable(problem)
+        return problem
 
     def varied(self, count: int | None = inputs.DEFAULT_COUNT, sampled: bool = False) -> dict[str, Any]:
         own = [f"{name}=" for name in self.options("learning_rate", "momentum", "batch_size")]
@@ -68,7 +75,7 @@ class Request:
 
     def descents(self) -> list["ls.Descent"]:
         shared = optimisers.with_arguments(self.options(*_SHARED_SETTINGS), self.given["arguments"])
-        varied = [text.rpartition("=")[0].strip().removeprefix("optimizer.") for text in self.given["vary"] or []]
+        varied = [text.rpartition("=")[0].strip().removeprefix("optimizer.") for text in self.given.get("vary") or []]
         texts = self.given["optimizer"] or (
             optimisers.usual_rivals(shared, varied) if self.command == "compare" else ["sgd"]
         )
@@ -79,6 +86,12 @@ class Request:
         if others:
             raise InputError(f"{self.command} takes one optimiser. To set several side by side, use compare.")
         return first
+
+    def chosen_descent(self) -> "ls.Descent | None":
+        """None if no option speaks of the optimiser, which leaves the choice to the job."""
+        descent = self.descent()
+        chosen = self.options(*_SHARED_SETTINGS).keys() - {"seed"} or self.given["optimizer"] or self.given["arguments"]
+        return descent if chosen or self.given["seed"] else None
 
     def plane(self) -> dict[str, tuple[float, float] | None]:
         return inputs.plane_from(self.given["plane"])

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
 
 from landscape.kernels.batches import Batching
+from landscape.kernels.levenberg import Damping, Local
 from landscape.kernels.objective import Objective
 from landscape.kernels.optimisers import Recipe
 
@@ -56,6 +58,9 @@ def advance(
     objective, batching = method.objective, method.batching
     optimizer = method.recipe.build(run.arguments, setting.steps)
 
+    layout, scale = objective.layout, objective.layout.flatten(setting.scale)
+    low, high = jnp.asarray(objective.limits, scale.dtype) / scale
+
     def step_on(batch: Any, run: Run) -> Run:
         position, state = run.position, run.state
 
@@ -70,12 +75,19 @@ def advance(
 
         raw = objective.gradient(params_at(position), batch)
         gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
+        extra = {}
+        if isinstance(state, Damping):
+            hessian = objective.gauss_newton(layout.flatten(position) * scale, batch) * jnp.outer(scale, scale)
+            trained = jnp.asarray(np.isin(np.arange(layout.size), objective.free))
+            extra["local"] = Local(hessian / setting.loss_scale, low, high, trained)
         # Only line searches and Polyak steps read the loss. For the others, XLA removes it.
         updates, new_state = optimizer.update(
-            gradient, state, position, value=loss_at(position), grad=gradient, value_fn=loss_at
+            gradient, state, position, value=loss_at(position), grad=gradient, value_fn=loss_at, **extra
         )
         sound = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
         moved = optax.apply_updates(position, objective.without_fixed(updates))
+        if objective.bounds:
+            moved = jax.tree.map(jnp.clip, moved, layout.unflatten(low), layout.unflatten(high))
         tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(new_state))
         trials = None if run.trials is None else run.trials + tried
         return Run(moved, _typed_like(new_state, state), run.arguments, run.sound_steps + sound, trials)
@@ -94,7 +106,13 @@ def advance(
         ends_epoch = (index + 1) % batching.steps_per_epoch == 0
         return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
 
-    run = lax.fori_loop(span[0], span[1], step, run)
+    if isinstance(run.state, Damping):  # it knows when it has finished, and the steps left would change nothing
+        taken, run = lax.while_loop(
+            lambda at: (at[0] < span[1]) & ~at[1].state.finished, lambda at: (at[0] + 1, step(*at)), (span[0], run)
+        )
+        run = run._replace(sound_steps=run.sound_steps + jnp.where(run.sound_steps > 0, span[1] - taken, 0))
+    else:
+        run = lax.fori_loop(span[0], span[1], step, run)
     return run, objective.layout.flatten(run.position)
 
 

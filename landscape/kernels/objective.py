@@ -36,6 +36,7 @@ class Objective:
     penalty: Penalty | None
     layout: Layout
     fixed: tuple[int, ...]
+    bounds: tuple[tuple[int, float, float], ...]
     tuned: bool
     """Whether to use polynomial sines and a loop over the points. Only formulas on a CPU do."""
 
@@ -53,7 +54,8 @@ class Objective:
             loss = partial(loss)
         loss = loss if isinstance(loss, LeastSquares) else IsolatedLoss(loss)
         fixed = tuple(sorted(map(problem.index_of, problem.fixed)))
-        return Objective(loss, problem.penalty, problem.layout, fixed, tuned)
+        bounds = tuple(sorted((problem.index_of(name), *span) for name, span in problem.bounds.items()))
+        return Objective(loss, problem.penalty, problem.layout, fixed, bounds, tuned)
 
     @property
     def plain(self) -> "Objective":
@@ -74,6 +76,14 @@ class Objective:
     def free(self) -> np.ndarray:
         """The indices of the parameters that are trained."""
         return np.delete(np.arange(self.layout.size), self.fixed)
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The lowest and the highest value of each parameter, as two flat vectors."""
+        limits = np.outer([-np.inf, np.inf], np.ones(self.layout.size))
+        for index, *span in self.bounds:
+            limits[:, index] = span
+        return limits
 
     def without_fixed(self, tree: Any) -> Any:
         """A gradient or an update, with zeros for the fixed parameters."""
@@ -117,6 +127,15 @@ class Objective:
         if self.penalty is None:
             return fit
         return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
+
+    def gauss_newton(self, vector: jax.Array, batch: Any) -> jax.Array:
+        """A curve's Hessian over all parameters, without the terms that vanish with the residuals."""
+        slopes = jacobian(self, vector, batch)
+        hessian = 2 / len(slopes) * slopes.T @ slopes
+        if self.penalty is None:
+            return hessian
+        of_penalty = self._derivatives_of(partial(self.penalty, self.layout), vector)[2]
+        return hessian.at[np.ix_(self.free, self.free)].add(of_penalty)
 
     def _derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> Derivatives:
         def value(free: jax.Array) -> jax.Array:
@@ -174,13 +193,28 @@ def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
     return objective.loss.residuals(objective.layout.own(objective.layout.unflatten(vector)), data) @ directions
 
 
-def predict(objective: Objective, vector: jax.Array, shared: tuple[jax.Array, jax.Array]) -> jax.Array:
+def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
+    """The slopes of a curve's residuals, by point and parameter. Those along fixed parameters are zero."""
+    loss, layout = objective.loss, objective.layout
+    assert isinstance(loss, LeastSquares)
+
+    def residuals(free: jax.Array) -> jax.Array:
+        return loss.residuals(layout.own(layout.unflatten(vector.at[objective.free].set(free))), data)
+
+    slopes = jax.jacfwd(residuals)(vector[objective.free])
+    return (
+        jnp.zeros((len(slopes), len(vector)), slopes.dtype).at[:, objective.free].set(slopes)
+        if objective.fixed
+        else slopes
+    )
+
+
+def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
     """A curve's values at some rows of x."""
     x, rows = shared
     assert isinstance(objective.loss, LeastSquares)
-    return jnp.broadcast_to(objective.loss.model(objective.layout.own(objective.layout.unflatten(vector)), x), x.shape)[
-        rows
-    ]
+    values = objective.loss.model(objective.layout.own(objective.layout.unflatten(vector)), x)
+    return jnp.broadcast_to(values, jax.tree.leaves(x)[0].shape[:1])[rows]
 
 
 def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array], x_and_sigma: Any) -> jax.Array:

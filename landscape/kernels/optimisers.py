@@ -12,6 +12,7 @@ import numpy as np
 import optax
 
 from landscape.errors import InputError, listing, whole_number
+from landscape.kernels.levenberg import lm
 
 Factory = Callable[..., optax.GradientTransformation]
 
@@ -29,7 +30,7 @@ SCHEDULES: dict[str, optax.Schedule] = {
 
 @dataclass(frozen=True, init=False)
 class Descent:
-    """An optax optimiser, and how to run it.
+    """An optax optimiser, or "lm" for Levenberg–Marquardt, and how to run it.
 
     With a `learning_rate` (a number or an optax schedule), the optimiser runs on the raw parameters.
     With none, the problem is centred and scaled and the rate comes from its curvature. `steps` defaults
@@ -102,9 +103,13 @@ class Descent:
         return self.optimizer is optax.sgd
 
     @property
+    def is_lm(self) -> bool:
+        return self.optimizer is lm
+
+    @property
     def searches_lines(self) -> bool:
         """Such an optimiser finds its own step lengths, and needs few steps."""
-        return "linesearch" in _signature(self.optimizer)
+        return self.is_lm or "linesearch" in _signature(self.optimizer)
 
     @property
     def argument_names(self) -> list[str]:
@@ -124,8 +129,8 @@ class Descent:
         values = np.asarray(value, float)
         if not np.isfinite(values).all():
             raise InputError(f"{name} must be finite.")
-        if name == "learning_rate" and values.min() <= 0:
-            raise InputError(f"learning_rate must be above 0, not {values.min():g}.")
+        if name in ("learning_rate", "damping") and values.min() <= 0:
+            raise InputError(f"{name} must be above 0, not {values.min():g}.")
         if name == "momentum" and (values.min() < 0 or values.max() > 1):
             raise InputError("momentum must lie between 0 and 1.")
 
@@ -181,7 +186,7 @@ def _signature(factory: Factory) -> Mapping[str, inspect.Parameter]:
 
 def _factories() -> dict[str, Factory]:
     found = {name: item for name, item in vars(optax).items() if inspect.isfunction(item)}
-    return {name: item for name, item in found.items() if item.__module__ == optax.sgd.__module__}
+    return {name: item for name, item in found.items() if item.__module__ == optax.sgd.__module__} | {"lm": lm}
 
 
 def _unwrap(optimizer: Factory | str) -> tuple[Factory, dict[str, Any]]:

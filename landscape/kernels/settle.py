@@ -4,6 +4,7 @@ A step is `−V (Vᵀg / (|λ| + 1/dt))`, from the Hessian's eigenpairs: a short
 is small, and Newton's step once it is large. It is taken only if the gradient at its end is the one that
 the Hessian foretold, which a jump into another well would not give. That test has no units. A straight
 step in a curved valley ends up its wall, so it is first nudged back down, across the valley only.
+A parameter that the flow presses against a bound is pinned: it is given no slope, and a faint curvature.
 """
 
 from typing import Any, NamedTuple
@@ -67,6 +68,7 @@ class Flow(NamedTuple):
     hessian: Any
     curvatures: Any
     directions: Any
+    pinned: Any
     dt: Any
     pace: Any
     """The most that dt may grow by. A refused step lowers it, or the next would overreach in the same way."""
@@ -95,6 +97,7 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
         hessian=full(0.0, count, count),
         curvatures=full(0.0, count),
         directions=full(np.eye(count), count, count),
+        pinned=full(False, count),
         dt=full(1.0),
         pace=full(10.0),
         steps=full(0),
@@ -138,11 +141,22 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
         return scales.metric * (flow.directions * along).sum(axis=1)
 
     def point_after(along: jax.Array) -> jax.Array:
-        return flow.point + jnp.zeros_like(flow.point).at[free].set(shift(along))
+        point = flow.point + jnp.zeros_like(flow.point).at[free].set(shift(along))
+        return jnp.clip(point, *objective.limits) if objective.bounds else point
+
+    def as_taken(along: jax.Array) -> jax.Array:
+        if not objective.bounds:
+            return along
+        point = point_after(along)
+        cut_short = ((point != flow.point) & ((point == objective.limits[0]) | (point == objective.limits[1]))).any()
+        blocked = ((point == flow.point)[free] & (shift(along) != 0) & ~flow.pinned).any()
+        return jnp.where(cut_short | blocked, ((point - flow.point)[free] / scales.metric) @ flow.directions, along)
 
     def surprise_in(gradient: jax.Array) -> jax.Array:
-        return (flow.directions * (gradient - flow.gradient)[:, None]).sum(axis=0) - flow.curvatures * along
+        change = jnp.where(flow.pinned, 0, gradient - flow.gradient)
+        return (flow.directions * change[:, None]).sum(axis=0) - flow.curvatures * taken
 
+    taken = as_taken(along)
     expected_gain = (slopes**2 / damping).sum()
     # Once dt is past every curvature it no longer matters, and the time that the step spans is less.
     spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
@@ -154,9 +168,15 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     loss, gradient, hessian = objective.derivatives(point, data)
     gradient, hessian = gradient * scales.metric, hessian * jnp.outer(scales.metric, scales.metric)
     finite = jnp.isfinite(loss + gradient.sum() + hessian.sum())
+    misfit = (surprise_in(gradient) ** 2 / damping).sum() / expected_gain
+    pinned = flow.pinned
+    if objective.bounds:
+        low, high = objective.limits[:, free]
+        pinned = ((point[free] <= low) & (gradient > 0)) | ((point[free] >= high) & (gradient < 0))
+        faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
+        gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
     curvatures, directions = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
 
-    misfit = (surprise_in(gradient) ** 2 / damping).sum() / expected_gain
     no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss) + ROUNDING * scales.loss
     accepted = finite & (first | ((misfit <= 0.25) & no_rise))
 
@@ -167,7 +187,13 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     dt = jnp.where(first, 1 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
 
     moved = flow._replace(
-        point=point, loss=loss, gradient=gradient, hessian=hessian, curvatures=curvatures, directions=directions
+        point=point,
+        loss=loss,
+        gradient=gradient,
+        hessian=hessian,
+        curvatures=curvatures,
+        directions=directions,
+        pinned=pinned,
     )
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)

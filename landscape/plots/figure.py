@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from landscape.errors import InputError, listing
-from landscape.plots import basins, losses, paths, runs
+from landscape.plots import basins, fit, losses, paths, runs
 from landscape.plots.folding import lowest, shown_axes
 from landscape.plots.measures import MEASURES
 from landscape.plots.style import add_captions
@@ -60,6 +60,12 @@ def _fill(figure: Figure, result: xr.Dataset, surface: bool, colour: str) -> Non
         paths.draw_overview(figure, result)
     elif "optimizer" in result.dims:
         runs.draw_comparison(figure, result, colour)
+    elif "data_fit" in result:
+        figure.set_size_inches(11.5, 10)
+        figure.set_layout_engine("constrained")
+        above, below = map(figure.add_subfigure, figure.add_gridspec(2, 1, height_ratios=[1.35, 1]))  # type: ignore[call-overload]
+        _draw([above.add_subplot()], result, surface, colour)
+        fit.draw_fit(below, below.add_gridspec(1, 1)[0], result)
     else:
         _draw(_fresh_panels(figure, result, surface, colour), result, surface, colour)
 

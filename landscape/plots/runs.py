@@ -30,6 +30,8 @@ class _Drawn(NamedTuple):
 
 def draw_runs(panels: list[Axes], result: xr.Dataset, colour: str) -> None:
     """On a main panel and any close-ups."""
+    if "sampled" in result:  # the other starts of a search are its findings, and would only stretch the axes
+        result = result.isel(start=result["sampled"].values | ~result["sampled"].values.any())
     colouring = _colouring(result, colour)
     drawn = _draw(panels, result, colouring, {})
     add_captions(panels[0], drawn.title, summary.describe(result) + drawn.notes)
@@ -81,7 +83,9 @@ def _colouring(result: xr.Dataset, colour: str) -> Palette | Shading:
 def _draw(panels: list[Axes], result: xr.Dataset, colouring: Palette | Shading, chosen: dict[str, str]) -> _Drawn:
     (ax, *close_ups), (names, others) = panels, shown_axes(result)
     outcome, folded = arranged(colouring.outcome.sel(chosen), names), [] if "start" in result.dims else others
-    notes = [f"also varied from dot to dot: {listing(others)}"] if others and not folded else []
+    notes = (
+        [f"also varied from dot to dot: {listing(others)}"] if others and not folded and "sampled" not in result else []
+    )
     usual = commonest(outcome)
     if isinstance(colouring, Shading):
         shown = colouring.draw(ax, result, usual, arranged(colouring.values.sel(chosen), names), names)
@@ -101,8 +105,14 @@ def _draw(panels: list[Axes], result: xr.Dataset, colouring: Palette | Shading, 
         subject = "setting" if set(names) <= set(schema.tuned_axes(result)) else "start"
         title = "Where the outcome changes" if has_boundaries else f"Which minimum each {subject} reaches"
         notes += [f"the commonest outcome over {listing(folded)}"] if folded else []
-        drawn = _Drawn(title, notes, usual.values, keys, with_shares=not has_boundaries)
+        drawn = _Drawn(title, notes, usual.values, keys, with_shares=not has_boundaries and _is_whole(result))
     return drawn._replace(keys=drawn.keys + mark_stability_limit(ax, result, names))
+
+
+def _is_whole(result: xr.Dataset) -> bool:
+    """Whether shares of these runs are shares of all starts."""
+    sample = schema.settings(result).get("search", {}).get("sample")
+    return sample is None or sample["runs"] == sample["of"]
 
 
 def _add_legend_below(ax: Axes, entries: list[Artist]) -> None:

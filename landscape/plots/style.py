@@ -138,10 +138,23 @@ def label_axes(ax: Axes, result: xr.Dataset, names: list[str]) -> None:
         values = np.unique(result[name].values)
         text = f"starting {name}" if name in started else name.replace("_", " ") if name in _SETTINGS else name
         ax.set(**{f"{letter}label": plain(text), f"{letter}scale": "log" if is_logarithmic(values) else "linear"})
+        if "sampled" in result and not is_logarithmic(values):
+            _scale_for_signed_magnitudes(ax, letter, values)
         if is_run and len(values) <= _MOST_TICKED_VALUES and _well_apart(values):
             axis = getattr(ax, f"{letter}axis")
             axis.set_ticks(values, [f"{value:.4g}" for value in values])
             axis.set_ticks([], minor=True)
+
+
+def _scale_for_signed_magnitudes(ax: Axes, letter: str, values: np.ndarray) -> None:
+    typical, largest = np.quantile(np.abs(values), [0.15, 1])
+    if largest > 100 * typical > 0:
+        threshold = 10 ** np.floor(np.log10(max(typical, 1e-12 * largest)))
+        getattr(ax, f"set_{letter}scale")("symlog", linthresh=threshold)
+        powers = threshold * 10 ** np.arange(0, np.log10(largest / threshold) + 1)
+        powers = powers[1 :: 1 + len(powers) // 5]
+        ticks = np.concatenate([-powers, [0], powers])
+        getattr(ax, f"{letter}axis").set_ticks(ticks[(ticks >= values[0]) & (ticks <= values[-1])])
 
 
 def _well_apart(values: np.ndarray) -> bool:

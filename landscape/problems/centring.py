@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landscape.problems.curves import LeastSquares, tree_of
+from landscape.problems.curves import LeastSquares, columns_of, tree_of, waves_of
 from landscape.problems.expression import CENTRED_X, Formula, Node, name
 from landscape.problems.problem import Problem
-from landscape.problems.waves import Wave, find_waves
+from landscape.problems.waves import Wave
 
 
 @dataclass(frozen=True)
@@ -46,16 +46,16 @@ class Centring:
 def centred(problem: Problem) -> tuple[Problem, Centring]:
     """The problem with x centred, in float64, within each wave whose phase is free to absorb the shift."""
     tree = tree_of(problem.loss)
-    found = find_waves(tree, problem.fixed) if tree else []
-    waves = tuple(wave for wave in found if wave.phase and wave.phase not in problem.penalised)
+    waves = tuple(wave for wave in waves_of(problem) if wave.phase and wave.phase not in problem.taken_literally)
     if tree is None or not waves:
         return problem, Centring(problem.layout.names)
-    x, *rest = problem.data
-    centre = float(x.min() + x.max()) / 2
+    columns, rest = columns_of(problem), problem.data[1:]
+    centre = float(columns["x"].min() + columns["x"].max()) / 2
     centring = Centring(problem.layout.names, waves, centre)
     shifted = centring.rewritten(tree)
-    if "x" in shifted.names():
-        moved = replace(problem, loss=LeastSquares(Formula(shifted)), data=({"x": x, CENTRED_X: x - centre}, *rest))
-    else:
-        moved = replace(problem, data=(x - centre, *rest))  # the same formula, and so the same compiled code
-    return moved, centring
+    if columns.keys() & shifted.names():
+        data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
+        return replace(problem, loss=LeastSquares(Formula(shifted)), data=data), centring
+    return replace(
+        problem, data=(columns["x"] - centre, *rest)
+    ), centring  # the same formula, and so the same compiled code

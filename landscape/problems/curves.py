@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from landscape.errors import InputError, listing
@@ -14,6 +15,7 @@ from landscape.problems import functions
 from landscape.problems.expression import Formula, Node
 from landscape.problems.parse import parse
 from landscape.problems.problem import Problem
+from landscape.problems.waves import Wave, find_waves
 
 SINUSOID = "a*sin(b*x + c) + d"
 
@@ -38,9 +40,39 @@ def tree_of(loss: Callable[..., Any]) -> Node | None:
     return loss.model.tree if isinstance(loss, LeastSquares) and isinstance(loss.model, Formula) else None
 
 
+def columns_of(problem: Problem) -> dict[str, np.ndarray]:
+    """A curve's inputs, by their names in its formula."""
+    x = problem.data[0]
+    return dict(x) if isinstance(x, Mapping) else {"x": x}
+
+
+def waves_of(problem: Problem, with_fixed: bool = False) -> list[Wave]:
+    """The formula's sinusoids in x, and the free parameters that set them."""
+    if (tree := tree_of(problem.loss)) is None or "x" not in (columns := columns_of(problem)):
+        return []
+    others = columns.keys() - {"x"}
+    waves = find_waves(tree, others | (set() if with_fixed else problem.fixed))
+    return [wave for wave in waves if not others & set(wave.call.names())]
+
+
+def check_fittable(problem: Problem) -> None:
+    """Refuse data that cannot tell a curve's parameters apart, whatever they are."""
+    rows, free = len(problem.data[1]), problem.layout.size - len(problem.fixed)
+    if rows <= free:
+        raise InputError(
+            f"There are too few rows: {rows}, for {free} free parameters. A fit needs at least {free + 1}."
+        )
+    columns = columns_of(problem)
+    if free > 1 and not any(np.ptp(column, axis=0).any() for column in columns.values()):
+        value = next(iter(columns.values())).flat[0]
+        raise InputError(
+            f"{problem.labels[0]} is constant: it is {value:g} in every row, so no curve can be fitted along it."
+        )
+
+
 def curve(
     model: str | Callable[..., Any],
-    x: ArrayLike,
+    x: ArrayLike | Mapping[str, ArrayLike] | pd.DataFrame,
     y: ArrayLike,
     start: Mapping[str, float] | None = None,
     *,
@@ -48,21 +80,33 @@ def curve(
 ) -> Problem:
     """Fit a formula, or a JAX function `f(params, x)` or `f(x, a, b, ...)`, to points.
 
-    A parameter that `start` leaves out starts at 1.
+    A parameter that `start` leaves out starts at 1. For a formula, `x` may be several columns by name.
 
     >>> curve("a*exp(-x/tau)", [0, 1, 2], [2.0, 1.2, 0.7], start={"tau": 5}).start
     {'a': 1.0, 'tau': 5.0}
     """
-    start, data = dict(start or {}), _columns(x, y, sigma)
+    start, label = dict(start or {}), "x"
     if isinstance(model, str):
-        if data[0].ndim > 1:
-            raise InputError(f"A formula takes a one-dimensional x, and this one has shape {data[0].shape}.")
         tree = parse(model)
-        params: dict[str, Any] = dict.fromkeys(set(tree.names()) - {"x"}, 1.0)
+        given = {str(name): column for name, column in x.items()} if isinstance(x, Mapping | pd.DataFrame) else {"x": x}
+        params: dict[str, Any] = dict.fromkeys(set(tree.names()) - given.keys(), 1.0)
+        used = [name for name in given if name in tree.names()]
+        if not used and (len(params) > 1 or list(given) != ["x"]):
+            raise InputError(
+                f"The formula {model!r} does not use {listing(list(given))}, the data. "
+                f"It has only {listing(sorted(params))}."
+            )
+        checked = {name: _columns(given[name], y, sigma, name) for name in used or ["x"]}
+        if wide := [data[0].shape for data in checked.values() if data[0].ndim > 1]:
+            raise InputError(
+                f"A formula takes one-dimensional columns, not shape {wide[0]}. Give several by name, as a dict."
+            )
+        data, label = next(iter(checked.values())), ", ".join(checked)
+        if list(checked) != ["x"]:
+            data = ({name: columns[0] for name, columns in checked.items()}, *data[1:])
         fitted: Formula | functions.Function = Formula(tree)
-        if "x" not in tree.names() and len(params) > 1:
-            raise InputError(f"The formula {model!r} does not use x, the data. It has only {listing(sorted(params))}.")
     elif callable(model):
+        data = _columns(x, y, sigma)
         function, names = functions.adapt(model, start)
         params = dict.fromkeys(names, 1.0) | {name: np.asarray(start[name], float) for name in names if name in start}
         scalars = not any(map(np.ndim, params.values()))
@@ -73,7 +117,7 @@ def curve(
         raise InputError(f"A model is a formula or a function, not {type(model).__name__}.")
     title = " ".join(model.split()) if isinstance(model, str) else getattr(model, "__name__", "model").strip("<>")
     unset = frozenset(name for name, value in params.items() if not np.ndim(value))
-    return Problem(LeastSquares(fitted), params, data, name=title, unset=unset).start_at(start)
+    return Problem(LeastSquares(fitted), params, data, name=title, unset=unset, labels=(label, "y")).start_at(start)
 
 
 def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: ArrayLike | None = None) -> Problem:
@@ -92,18 +136,19 @@ def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: A
     return replace(problem, labels=("x", "sin(x)"), ranges={"a": (0.1, 2), "b": (0.05, 3)})
 
 
-def _columns(x: ArrayLike, y: ArrayLike, sigma: ArrayLike | None) -> tuple[np.ndarray, ...]:
+def _columns(x: Any, y: ArrayLike, sigma: ArrayLike | None, x_name: str = "x") -> tuple[Any, ...]:
     columns: dict[str, np.ndarray] = {}
     for role, given in ({"x": x, "y": y} | ({} if sigma is None else {"sigma": sigma})).items():
+        called = x_name if role == "x" else role
         try:
             if np.asarray(given).dtype.kind in "cmM":
                 raise TypeError
             values: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
         except (TypeError, ValueError):
-            raise InputError(f"{role} must hold real numbers.") from None
+            raise InputError(f"{called} must hold real numbers.") from None
         if not np.isfinite(values).all():
             place = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
-            raise InputError(f"{role}[{place}] is NaN or infinite. Remove that point.")
+            raise InputError(f"{called}[{place}] is NaN or infinite. Remove that point.")
         columns[role] = values
     if columns["y"].ndim != 1 or columns["x"].shape[:1] != columns["y"].shape or not columns["y"].size:
         raise InputError(

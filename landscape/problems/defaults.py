@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from landscape.errors import InputError
-from landscape.problems.curves import tree_of
+from landscape.problems.curves import columns_of, tree_of, waves_of
+from landscape.problems.frequencies import STARTS_PER_WELL, Scan, scannable_waves
 from landscape.problems.problem import Problem
-from landscape.problems.waves import Wave, find_offset, find_waves
+from landscape.problems.waves import Wave, find_offset
 
 SIDE = 256
-STARTS_PER_WELL = 5
-MOST_SCAN_WORK = 3e8  # frequencies × points, which 10,000 evenly spaced points stay under
+_MOST_SCAN_WORK = 3e8  # frequencies × points, which 10,000 evenly spaced points stay under
 _MAP_WORK = 1.2e7  # starts × points, about five seconds' worth
 
 
@@ -22,15 +22,23 @@ def _amplitude_of(problem: Problem) -> float:
 def with_starts_from_data(problem: Problem) -> Problem:
     """Start a sinusoid's unset amplitude and offset at the spread and the mean of the data."""
     tree = tree_of(problem.loss)
-    if tree is None or not (waves := find_waves(tree, problem.fixed)):
+    if tree is None or not (waves := waves_of(problem)):
         return problem
     values = {wave.amplitude: _amplitude_of(problem) for wave in waves}
-    values[find_offset(tree, problem.fixed)] = float(np.mean(problem.data[1]))
-    return problem.start_at({name: value for name, value in values.items() if name and name in problem.unset})
+    values[find_offset(tree, problem.fixed | columns_of(problem).keys())] = float(np.mean(problem.data[1]))
+    free = problem.unset - problem.bounds.keys()
+    return problem.start_at({name: value for name, value in values.items() if name and name in free})
 
 
 def default_axes(problem: Problem, side: int = SIDE) -> dict[str, np.ndarray]:
     """The problem's own ranges; or a sinusoid's amplitude and frequency; or two parameters around their starts."""
+    axes = _unbounded_axes(problem, side)
+    return {
+        name: np.unique(np.clip(v, *problem.bounds[name])) if name in problem.bounds else v for name, v in axes.items()
+    }
+
+
+def _unbounded_axes(problem: Problem, side: int) -> dict[str, np.ndarray]:
     if problem.ranges:
         return {name: np.linspace(*span, side) for name, span in problem.ranges.items()}
     start = problem.start
@@ -46,41 +54,25 @@ def default_axes(problem: Problem, side: int = SIDE) -> dict[str, np.ndarray]:
 
 def frequencies_to_scan(problem: Problem, name: str, low: float, high: float) -> int:
     """How many evenly spaced values of a parameter it takes to enter every well, or 0 if it is no frequency."""
-    tree = tree_of(problem.loss)
-    waves = [wave for wave in find_waves(tree) if wave.frequency == name] if tree else []
+    waves = [wave for wave in waves_of(problem, with_fixed=True) if wave.frequency == name]
     if not waves:
         return 0
     with np.errstate(all="ignore"):
         omega = waves[0].omega({**problem.start, name: np.array([low, high])})
-        wells = np.ptp(omega) * np.ptp(problem.data[0]) / (2 * np.pi)
+        wells = np.ptp(omega) * np.ptp(columns_of(problem)["x"]) / (2 * np.pi)
     return math.ceil(STARTS_PER_WELL * wells) if np.isfinite(wells) else 0
 
 
-def scannable_waves(problem: Problem) -> list[Wave]:
-    """The waves whose angular frequency can be set through one free parameter."""
-    tree, trial = tree_of(problem.loss), np.array([0.3, 1.7])
-
-    def can_be_set(wave: Wave, frequency: str) -> bool:
-        return np.allclose(wave.omega({**problem.start, frequency: wave.frequency_for(trial, problem.start)}), trial)
-
-    waves = find_waves(tree, problem.fixed) if tree else []
-    with np.errstate(all="ignore"):
-        return [wave for wave in waves if wave.frequency and can_be_set(wave, wave.frequency)]
-
-
 def frequency_scan(problem: Problem, wave: Wave) -> np.ndarray:
-    """Values of the wave's frequency parameter that enter every well up to the Nyquist frequency."""
-    x = np.unique(problem.data[0])
-    if len(x) < 2:
-        raise InputError(f"{problem.labels[0]} is {x[0]:g} at every point, so no frequency can be fitted.")
-    nyquist, well = np.pi / np.median(np.diff(x)), 2 * np.pi / np.ptp(x)
-    count = max(math.ceil(STARTS_PER_WELL * nyquist / well) + 1, SIDE)
-    if count * len(problem.data[0]) > MOST_SCAN_WORK:
+    """Values of the wave's frequency parameter that enter every well up to the data's typical Nyquist frequency."""
+    scan = Scan.of(problem, wave)
+    count = max(math.ceil(scan.typical_nyquist / scan.step), SIDE)
+    if count * len(problem.data[1]) > _MOST_SCAN_WORK:
         raise InputError(
-            f"A scan up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[0]):,} points, and "
-            f"their product may be {MOST_SCAN_WORK:.0e} at most. Give a range with --vary {wave.frequency}=LOW:HIGH:N."
+            f"A map up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[1]):,} points, and "
+            f"their product may be {_MOST_SCAN_WORK:.0e} at most. Give a range with --vary {wave.frequency}=LOW:HIGH:N."
         )
-    return np.sort(wave.frequency_for(np.linspace(0, nyquist, count + 1)[1:], problem.start))
+    return np.sort(wave.frequency_for(np.linspace(0, scan.typical_nyquist, count + 1)[1:], problem.start))
 
 
 def _amplitude_and_frequency(problem: Problem, wave: Wave, most_rows: int) -> dict[str, np.ndarray]:
@@ -88,5 +80,5 @@ def _amplitude_and_frequency(problem: Problem, wave: Wave, most_rows: int) -> di
     scan = frequency_scan(problem, wave)
     if not wave.amplitude:
         return {wave.frequency: scan}
-    rows = int(np.clip(_MAP_WORK / (len(scan) * len(problem.data[0])), 3, most_rows))
+    rows = int(np.clip(_MAP_WORK / (len(scan) * len(problem.data[1])), 3, most_rows))
     return {wave.amplitude: _amplitude_of(problem) * np.linspace(0.1, 1.5, rows), wave.frequency: scan}

@@ -13,6 +13,8 @@ from landscape.problems.isolation import IsolatedLoss, shape_in_float64
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
 
+Span = tuple[float | None, float | None]
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -42,6 +44,9 @@ class Problem:
     penalty: Penalty | None = None
     constants: Mapping[str, Any] = field(default_factory=dict)
     """The penalty's own names. They count as fixed parameters, which the loss itself never sees."""
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What a reader of the results should know about the data, such as rows that were left out."""
 
     def __post_init__(self) -> None:
         if not callable(self.loss):
@@ -56,6 +61,8 @@ class Problem:
             raise InputError("The problem has no parameters.")
         for name in self.fixed:
             self.index_of(name)
+        for name in self.bounds:
+            self.check_within_bounds(name, self.vector[self.index_of(name)])
 
     @cached_property
     def layout(self) -> Layout:
@@ -96,6 +103,43 @@ class Problem:
         given = {**(values or {}), **more}
         return replace(self.start_at(given), fixed=self.fixed | given.keys())
 
+    def bound(self, spans: Mapping[str, Span] | None = None, /, **more: Span) -> "Problem":
+        """The same problem with parameters kept between `(low, high)`, where None leaves a side open.
+
+        >>> import landscape as ls
+        >>> ls.curve("a*x", [1, 2], [2, 4]).bound(a=(None, 0.5)).bounds
+        {'a': (-inf, 0.5)}
+        """
+        bounds, vector = dict(self.bounds), self.vector.copy()
+        for name, span in {**(spans or {}), **more}.items():
+            try:
+                low, high = (
+                    float(end if end is not None else open) for end, open in zip(span, (-np.inf, np.inf), strict=True)
+                )
+            except (TypeError, ValueError):
+                raise InputError(f"The bounds of {name} must be a pair of numbers, not {span!r}.") from None
+            if not low < high:
+                raise InputError(f"The lower bound of {name}, {low:g}, is not below its upper one, {high:g}.")
+            bounds[name], index = (low, high), self.index_of(name)
+            if name in self.unset or name in self.ranges:  # nobody chose this start
+                vector[index] = np.clip(vector[index], low, high)
+        ranges = {name: tuple(np.clip(span, *bounds.get(name, span))) for name, span in self.ranges.items()}
+        ranges = {name: span for name, span in ranges.items() if span[0] < span[1]}
+        return replace(self, params=self.layout.own(self.layout.unflatten(vector)), bounds=bounds, ranges=ranges)
+
+    def check_within_bounds(self, name: str, values: Any) -> None:
+        low, high = self.bounds.get(name, (-np.inf, np.inf))
+        if len(outside := np.extract((values < low) | (values > high), values)):
+            raise InputError(f"{name} = {outside[0]:g} lies outside its bounds, {low:g} to {high:g}.")
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The lowest and the highest value of each parameter, as two flat vectors."""
+        limits = np.outer([-np.inf, np.inf], np.ones(self.layout.size))
+        for name, span in self.bounds.items():
+            limits[:, self.index_of(name)] = span
+        return limits
+
     def with_penalty(self, formula: str, /, **constants: float) -> "Problem":
         """The same problem with a formula added to its loss, after any penalty that it already has.
 
@@ -116,6 +160,11 @@ class Problem:
     def penalised(self) -> list[str]:
         """The names that the penalty uses."""
         return self.penalty.names if self.penalty else []
+
+    @property
+    def taken_literally(self) -> set[str]:
+        """Parameters whose own values matter, and not only what they predict. Such a phase cannot be shifted."""
+        return {*self.penalised, *self.bounds}
 
     def check_loss(self, rows: int | None = None, with_gradient: bool = False) -> None:
         """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""

@@ -6,11 +6,14 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from landscape.errors import InputError, brief, listing
 from landscape.problems.curves import curve, sinusoid
+from landscape.problems.parse import parse
 from landscape.problems.problem import Problem
 from landscape.problems.surfaces import SURFACES
-from landscape.problems.tables import read_table
+from landscape.problems.tables import Table, read_table
 
 BUILT_IN = {"sinusoid": sinusoid(), **SURFACES}
 
@@ -26,7 +29,8 @@ def open_problem(
     """A built-in problem, a `Problem` in a Python file (`file.py:name`), or a fit to the columns of a table.
 
     Columns are given by name, or by number from 1. A table of two columns needs neither `x` nor `y`.
-    The model is a formula, and by default the sinusoid.
+    The model is a formula, and by default the sinusoid. It may name further columns.
+    Rows that lack a value are dropped.
     """
     source = str(source)
     file, _, name = (source, "", "") if source.endswith(".py") else source.rpartition(":")
@@ -47,17 +51,50 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
     places = {
         role: table.find(str(name)) for role, name in {"x": x, "y": y, "sigma": sigma}.items() if name is not None
     }
-    missing = [role for role in "xy" if role not in places]
-    spare = [column for column in range(len(table.names)) if column not in places.values()]
+    if x is None and model is not None and "x" in parse(model).names() and len(table.names) > 2:
+        places |= {"x": table.find("x")} if "x" in map(str.casefold, table.names) else {}
+    names = [] if model is None else list(dict.fromkeys(parse(model).names()))
+    inputs = _named_inputs(table, names, places)
+    roles = ["y"] if inputs and "x" not in names else ["x", "y"]
+    if "x" in places and "x" not in roles and places["x"] not in inputs.values():
+        raise InputError(f"--x names {table.names[places['x']]!r}, but the formula uses only {listing(list(inputs))}.")
+    missing = [role for role in roles if role not in places]
+    spare = [column for column in range(len(table.names)) if column not in (*places.values(), *inputs.values())]
     if missing and table.misfit:
         raise InputError(f"{path}: {table.misfit}. Give --x and --y as column numbers, counted from 1.")
     if missing and len(spare) != len(missing):
-        raise InputError(f"{path} has the columns {listing(table.names)}. Choose among them with --x and --y.")
+        raise InputError(
+            f"{path} has the columns {listing(table.names)}. Choose among them with --{' and --'.join(roles)}."
+        )
     places |= zip(missing, spare, strict=False)
-    xs, ys = table.numbers(places["x"]), table.numbers(places["y"])
-    sigmas = table.numbers(places["sigma"]) if "sigma" in places else None
-    problem = sinusoid(xs, ys, sigma=sigmas) if model is None else curve(model, xs, ys, sigma=sigmas)
-    return replace(problem, labels=(table.names[places["x"]], table.names[places["y"]]))
+    if "x" in roles:
+        inputs = {"x": places["x"]} | inputs
+
+    columns, dropped = table.columns({f" {role}": places[role] for role in ("y", "sigma") if role in places} | inputs)
+    xs = {name: columns[name].numbers_or_days() for name in inputs}
+    ys, sigmas = columns[" y"].numbers(), columns[" sigma"].numbers() if "sigma" in places else None
+    if sigmas is not None:
+        columns[" sigma"].refuse(
+            pd.Series(sigmas <= 0, columns[" y"].text.index), "cannot be a sigma, which must be above zero"
+        )
+    values = {name: column for name, (column, _) in xs.items()}
+    problem = sinusoid(values["x"], ys, sigma=sigmas) if model is None else curve(model, values, ys, sigma=sigmas)
+    note = f"{len(dropped):,} row{'s' * (len(dropped) > 1)} with a missing value dropped, at line {listing(dropped, 6)}"
+    labels = (", ".join(label for _, label in xs.values()), columns[" y"].name)
+    return replace(problem, labels=labels, notes=(note,) if dropped else ())
+
+
+def _named_inputs(table: Table, names: list[str], places: dict[str, int]) -> dict[str, int]:
+    """The formula's names that are columns. One that already has another role is a parameter that shares its name."""
+    taken = {place for role, place in places.items() if role != "x" or "x" in names}
+    if table.misfit or ("x" in names and len(table.names) <= 2 + ("sigma" in places)):
+        return {}
+    found = {name: table.find(name) for name in names if name != "x" and name in table.names}
+    if "x" not in names:
+        folded = [name.casefold() for name in table.names]
+        loosely = {name: table.find(name) for name in names if name.casefold() in folded}
+        found |= {name: place for name, place in loosely.items() if not found or len(name) > 1}
+    return {name: place for name, place in found.items() if place not in taken}
 
 
 def _from_python(path: Path, name: str) -> Problem:

@@ -1,26 +1,30 @@
-"""Columns of numbers from a text file, as people and spreadsheets save them."""
+"""Finding the header and the rows in a text file or a workbook, as people and spreadsheets save them."""
 
 import csv
+import io
 import re
+import warnings
+import zipfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from landscape.errors import InputError, listing
+from landscape.errors import InputError, brief, listing
+from landscape.problems.cells import GROUPED, MISSING, NUMBER, SHEET_ERROR, Column
 
 MOST_BYTES = 100_000_000
+MOST_ROWS = 1_000_000
+MOST_CELLS = 20_000_000
+
+Rows = dict[int, list[str]]
+"""The rows that are not empty, by line."""
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
-_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
-_SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
-_MISSING = re.compile(rf"|-?inf|nan|n/?a|null|none|-|\?|{_SHEET_ERROR}", re.IGNORECASE)
-_COMMENT = re.compile(rf"\s*(?!{_SHEET_ERROR}|#+[,;\t])#", re.IGNORECASE)
-_TWO_NUMBERS = re.compile(rf"{_NUMBER.pattern}([\s;]+{_NUMBER.pattern})+")  # as when `1,5 2,5` is split at commas
+_COMMENT = re.compile(rf"\s*(?!{SHEET_ERROR}|#+[,;\t])(#|%|//)", re.IGNORECASE)
+_TWO_NUMBERS = re.compile(rf"{NUMBER.pattern}([\s;]+{NUMBER.pattern})+")  # as when `1,5 2,5` is split at commas
 _UNIT = re.compile(r"[(\[].*[)\]]|-?|\S{1,3}/\S{1,3}")
-_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -47,50 +51,47 @@ class Table:
             raise InputError(f"{self.path}: {self.misfit}. Give columns by number, from 1 to {len(self.names)}.")
         raise InputError(f"{self.path} has no column {wanted!r}. Its columns are {listing(self.names)}.")
 
-    def numbers(self, column: int) -> np.ndarray:
-        text = self.cells[column]
-
-        def refuse(wrong: pd.Series, cause: str) -> None:
-            if wrong.any():
-                line = wrong.idxmax()
-                raise InputError(f"{self.path}, line {line}: {text[line]!r} in {self.names[column]!r} {cause}.")
-
-        refuse(text.str.fullmatch(_MISSING), "is missing, NaN or infinite. Fill it in, or remove the row")
-        refuse(~text.str.fullmatch(_NUMBER), "is not a plain number")
-        commas, points = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
-        if points.any():
-            refuse(commas, "has a comma where other rows have a decimal point. Save the numbers in one style")
-        # 1,234 may be a little over one or over a thousand, and so may 1.234 in a file that has decimal commas.
-        marked = commas if commas.any() else points & self._has_decimal_commas()
-        if text[marked].str.fullmatch(_GROUPED).all() and not (commas.any() and self._has_decimal_commas()):
-            refuse(marked, "may have a decimal mark or a thousands separator. Save it with decimal points alone")
-        values = text.str.replace(",", ".").str.replace("−", "-").to_numpy().astype(float)
-        refuse(pd.Series(~np.isfinite(values), text.index), "is too large")
-        return values
+    def columns(self, places: dict[str, int]) -> tuple[dict[str, Column], list[int]]:
+        """These columns over the rows that have a value in each, and the lines of the rows that have not."""
+        text = {role: self.cells[place] for role, place in places.items()}
+        missing = pd.concat([column.str.fullmatch(MISSING) for column in text.values()], axis=1).any(axis=1)
+        if missing.all():
+            raise InputError(
+                f"{self.path} has no row with a value in each of {listing([self.names[p] for p in places.values()])}."
+            )
+        commas = self._has_decimal_commas()
+        found = {
+            role: Column(str(self.path), self.names[places[role]], column[~missing], commas)
+            for role, column in text.items()
+        }
+        return found, missing.index[missing].tolist()
 
     def _has_decimal_commas(self) -> bool:
         cells = self.cells.head(1000).stack()
         with_comma = cells[cells.str.contains(",", regex=False)]
-        return bool((with_comma.str.fullmatch(_NUMBER) & ~with_comma.str.fullmatch(_GROUPED)).any())
+        return bool((with_comma.str.fullmatch(NUMBER) & ~with_comma.str.fullmatch(GROUPED)).any())
 
 
 def read_table(path: Path) -> Table:
-    lines = _lines(path)
-    plain = ["" if _COMMENT.match(line) else line for line in lines]
-    separator = _separator([line for line in plain if line.strip()][-50:], path)
-    rows = _rows(plain, separator, path)
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB for a table.")
+        rows, comments = _workbook_rows(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     first = _first_row_of_data(rows, path)
     body = {number: row for number, row in rows.items() if number >= first}
     width = _usual_width(body)
     for number, row in body.items():
+        if len(row) == 1 and (NUMBER.fullmatch(row[0]) or MISSING.fullmatch(row[0])):
+            row += [""] * (width - 1)  # whichever value it is, the rest are missing
         if any(row[width:]) or len(row) < width:
             raise InputError(f"{path}, line {number}: it has {len(row)} value(s), where other rows have {width}.")
     cells = pd.DataFrame([row[:width] for row in body.values()], index=list(body), dtype=object)
 
     above = [_trimmed(row) for number, row in rows.items() if number < first]
-    if not above and first > 1:  # NumPy writes its header as a comment
-        commented = _rows([lines[first - 2].lstrip("# ")], separator, path).values()
-        above = [row for row in commented if len(row) == width and not any(map(_NUMBER.fullmatch, row))]
+    if not above and (names := comments.get(first - 1)):  # NumPy writes its header as a comment
+        above = [names] if len(names) == width and not any(map(NUMBER.fullmatch, names)) else []
     header = _header(above)
     # A separator at the end of each line leaves a column with no name and no values.
     while width > len(header) and not cells[width - 1].any():
@@ -100,34 +101,75 @@ def read_table(path: Path) -> Table:
     return Table(path, names, cells.iloc[:, :width], misfit)
 
 
-def _lines(path: Path) -> list[str]:
+def _text_rows(path: Path) -> tuple[Rows, Rows]:
+    """The rows, and apart from them the first comments."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is over the limit of {MOST_BYTES // 10**6} MB for a table.")
-        return path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeDecodeError as error:
-        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as CSV UTF-8.") from error
+        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx.") from error
+    _check_rows(len(lines) - 1000, path)
+    plain = ["" if _COMMENT.match(line) else line for line in lines]
+    separator = _separator([line for line in plain if line.strip()][-50:], path)
+    comments = [line.lstrip("#%/ ").replace('"', "") if _COMMENT.match(line) else "" for line in lines[:1000]]
+    return _rows(plain, separator, path), _rows(comments, separator, path)
 
 
-def _rows(lines: list[str], separator: str, path: Path) -> dict[int, list[str]]:
-    """The rows that are not empty, by the line on which they end."""
-    spaced = (line.strip().replace("\t", " ") for line in lines) if separator == " " else lines
-    reader = csv.reader(spaced, delimiter=separator, skipinitialspace=True)
+def _workbook_rows(path: Path) -> tuple[Rows, Rows]:
+    """Those of the first sheet."""
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
-    return {line: row for line, row in rows if any(row)}
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > 3 * MOST_BYTES:
+            raise InputError(f"{path} unpacks to over the limit of {3 * MOST_BYTES // 10**6} MB for a workbook.")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which do not matter here
+            sheet = pd.read_excel(path, header=None, dtype=object, engine="openpyxl").fillna("")
+    except (InputError, OSError):
+        raise
+    except Exception as error:
+        raise InputError(f"Cannot read {path}: it is not a workbook ({brief(error)}).") from error
+    _check_rows(len(sheet) - 1000, path)
+    sheet = sheet.loc[:, (sheet != "").any()]
+    rows = {line: [str(cell).strip() for cell in row] for line, row in enumerate(sheet.to_numpy().tolist(), 1)}
+    rows = {line: row for line, row in rows.items() if any(row) and not _COMMENT.match(row[0])}
+    if sheet.shape[1] < 2 or not any(NUMBER.fullmatch(cell) for row in rows.values() for cell in row):
+        raise InputError(f"The first sheet of {path} has no rows of numbers in two or more columns.")
+    return rows, {}
+
+
+def _check_rows(count: int, path: Path) -> None:
+    if count > MOST_ROWS:
+        raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows. Thin it, or average neighbouring rows.")
+
+
+def _rows(lines: list[str], separator: str, path: Path) -> Rows:
+    lines = [line.strip().replace("\t", " ") for line in lines] if separator == " " else lines
+    # Told of more columns than any line has, pandas shifts nothing, and marks where each row ends.
+    widest = 1 + max(len(line.split()) if separator == " " else line.count(separator) for line in lines or [""])
+    if widest * len(lines) > MOST_CELLS:
+        raise InputError(f"{path} is over the limit of {MOST_CELLS:,} cells. Keep only the columns that you need.")
+    if not any(lines):
+        return {}
+    options = {"skipinitialspace": True, "skip_blank_lines": False, "keep_default_na": False, "engine": "python"}
+    try:
+        table = pd.read_csv(io.StringIO("\n".join(lines)), sep=separator, names=range(widest), dtype=object, **options)
+    except (ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {path}: {error}. Look for a quotation mark that is out of place.") from error
+    rows = ([cell.strip() for cell in row if isinstance(cell, str)] for row in table.to_numpy().tolist())
+    return {line: row for line, row in enumerate(rows, 1) if any(row)}
 
 
 def _separator(lines: list[str], path: Path) -> str:
     """The first of the separators that leave a number, and no pair of numbers, in the most rows."""
 
     def fit(separator: str) -> int:
-        rows = [row for row in _rows(lines, separator, path).values() if len(row) > 1]
-        return sum(any(map(_NUMBER.fullmatch, row)) and not any(map(_TWO_NUMBERS.fullmatch, row)) for row in rows)
+        rows = [
+            row
+            for row in _rows(
+                [re.sub('"[^"]*"', _masked, line).replace('"', "") for line in lines], separator, path
+            ).values()
+            if len(row) > 1
+        ]
+        return sum(any(map(NUMBER.fullmatch, row)) and not any(map(_TWO_NUMBERS.fullmatch, row)) for row in rows)
 
     best = max(_SEPARATORS, key=fit)
     if not fit(best):
@@ -135,20 +177,25 @@ def _separator(lines: list[str], path: Path) -> str:
     return best
 
 
-def _usual_width(rows: dict[int, list[str]]) -> int:
-    return Counter(len(row) for row in reversed(rows.values()) if any(map(_NUMBER.fullmatch, row))).most_common(1)[0][0]
+def _masked(quoted: re.Match[str]) -> str:
+    """Quotation marks are an error to any separator but the right one, so they are taken out of its trial."""
+    return "0" if NUMBER.fullmatch(quoted[0].strip('" ')) else "text"
 
 
-def _first_row_of_data(rows: dict[int, list[str]], path: Path) -> int:
+def _usual_width(rows: Rows) -> int:
+    return Counter(len(row) for row in reversed(rows.values()) if any(map(NUMBER.fullmatch, row))).most_common(1)[0][0]
+
+
+def _first_row_of_data(rows: Rows, path: Path) -> int:
     """The line of the first row that has numbers where the table has them. Titles and the header come before it."""
     width = _usual_width(rows)
-    last = [row for row in rows.values() if len(row) == width and any(map(_NUMBER.fullmatch, row))][-50:]
-    numeric = [i for i in range(width) if 2 * sum(bool(_NUMBER.fullmatch(row[i])) for row in last) >= len(last)]
+    last = [row for row in rows.values() if len(row) == width and any(map(NUMBER.fullmatch, row))][-50:]
+    numeric = [i for i in range(width) if 2 * sum(bool(NUMBER.fullmatch(row[i])) for row in last) >= len(last)]
     after_header = False
     for number, row in rows.items():
         found = [row[i] for i in numeric if i < len(row)]
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in found)
-        words = any(not _NUMBER.fullmatch(cell) and not _MISSING.fullmatch(cell) for cell in found)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in found)
+        words = any(not NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell) for cell in found)
         # Under a header, a row with any number in it is data, so that a damaged first row is reported and not skipped.
         if numbers and (after_header or not words):
             return number

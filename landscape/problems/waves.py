@@ -43,6 +43,14 @@ class Wave:
         without = {**values, "x": 0.0, self.phase: 0.0}
         return (angle - self.angle(without)) / _slope(self.call.arguments[0], self.phase, without)
 
+    def turned_into(self, bounds: tuple[float, float] | None, values: Values) -> Any:
+        """The phase parameter, moved by whole turns to lie within its bounds if it can."""
+        phase, turn = values[str(self.phase)], np.abs(self.turn(values))
+        if bounds is None:
+            return phase
+        low, high = bounds
+        return phase + turn * (np.ceil(np.maximum(low - phase, 0) / turn) - np.ceil(np.maximum(phase - high, 0) / turn))
+
     def turn(self, values: Values) -> Any:
         """The change of the phase parameter that adds 2π to the angle."""
         return self.phase_for(2 * np.pi, values) - self.phase_for(0.0, values)

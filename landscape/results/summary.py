@@ -23,7 +23,38 @@ def describe_problem(result: xr.Dataset) -> str:
     text = problem["name"]
     if "points" in problem:
         text += f" fitted to {problem['y']} against {problem['x']} ({problem['points']:,} points)"
-    return f"{text}, plus the penalty {problem['penalty']}" if "penalty" in problem else text
+    if "penalty" in problem:
+        text += f", plus the penalty {problem['penalty']}"
+    spans = [
+        " ≤ ".join(f"{part:g}" if isinstance(part, float) else part for part in (low, name, high) if part is not None)
+        for name, (low, high) in problem.get("bounds", {}).items()
+    ]
+    return "; ".join([text, *([listing(spans)] if spans else []), *problem.get("notes", [])])
+
+
+def describe_search(result: xr.Dataset) -> list[str]:
+    """Where the starts came from."""
+    if (search := schema.settings(result).get("search")) is None:
+        return []
+    lines, sample = [], search["sample"]
+    for name, scan in search["frequencies"].items():
+        low, high = scan["low"], scan["high"]
+        at_nyquist = ", the Nyquist frequency" if scan["nyquist"] and high < 1.01 * scan["nyquist"] else ""
+        periods = f"periods from {2 * np.pi / high:.4g}" + (
+            f" to {2 * np.pi / low:.4g}" if low > 1e-9 * high else " up"
+        )
+        span = f"from {low * (low > 1e-9 * high):.4g} to {high:.4g}{at_nyquist}"
+        lines.append(f"{name} scanned at {scan['count']:,} angular frequencies {span} ({periods})")
+    spans = [f"{name} from {low:.3g} to {high:.3g}" for name, (low, high) in search["ranges"].items()]
+    if sample["kind"] == "scan":
+        text = (
+            "each is a start"
+            if sample["runs"] == sample["of"]
+            else f"the {sample['runs']:,} in the deepest wells are starts"
+        )
+    else:
+        text = f"{sample['runs']:,} random starts" + (f", with {listing(spans)}" if spans else "")
+    return [*lines, text + (f"; {listing(search['solved'])} solved for at each" if search["solved"] else "")]
 
 
 def loss_name(result: xr.Dataset) -> str:
@@ -109,7 +140,7 @@ def describe_convergence(result: xr.Dataset) -> str:
 
 
 def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
-    lines = [describe_problem(result), describe_sampling(result), describe_start(result)]
+    lines = [describe_problem(result), describe_sampling(result), *describe_search(result), describe_start(result)]
     for name, descent in schema.descents(result).items() if with_descents else ():
         text = describe_descent(result, descent)
         lines.append(text if name.split(",")[0] in ("", descent["optimizer"]) else f"{name}: {text}")

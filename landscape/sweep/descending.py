@@ -9,6 +9,7 @@ import numpy as np
 
 from landscape.kernels.batches import Batching
 from landscape.kernels.descend import Method, Setting, advance, begin
+from landscape.kernels.levenberg import Damping
 from landscape.kernels.optimisers import Recipe
 from landscape.numerics.precision import cast
 from landscape.sweep.executor import checkpoint
@@ -125,6 +126,9 @@ class Descender:
                     run, flat = step_on(method, run, page, (setting, np.array([first, first + count], np.int32)))
                     position = np.asarray(flat)
                 taken += count
+                if isinstance(run.state, Damping) and np.all(run.state.finished):
+                    sound = np.asarray(run.sound_steps)  # the steps that are left would change nothing
+                    run, taken = run._replace(sound_steps=sound + (sound > 0) * (samples[-1] - taken)), samples[-1]
                 if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
                     taken = samples[-1]  # every run has blown up
             positions[:, :, place] = position

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.kernels import settle
-from landscape.kernels.objective import Objective, differentiate, evaluate, predict, prediction_change, project
+from landscape.kernels.objective import (
+    Objective,
+    differentiate,
+    evaluate,
+    jacobian,
+    predict,
+    prediction_change,
+    project,
+)
 from landscape.kernels.settle import Flow, Scales
 from landscape.numerics.precision import cast
 from landscape.problems.curves import tree_of
@@ -27,6 +35,7 @@ class Surface:
     data: Any
     runs: int
     """The size of the whole sweep. A tiny sweep gets tiny tiles."""
+    most_lanes: int = 2**16
     _on_device: dict[np.dtype, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -36,6 +45,13 @@ class Surface:
     @property
     def plain(self) -> "Surface":
         return replace(self, objective=self.objective.plain)
+
+    @property
+    def narrow(self) -> "Surface":
+        """For runs that take very different numbers of steps, since a tile waits for its slowest."""
+        rows = max((leaf.shape[0] for leaf in jax.tree.leaves(self.data) if leaf.ndim), default=1)
+        lanes = 2 ** int(np.log2(np.clip(2048 / rows, 1, 16))) if jax.default_backend() == "cpu" else self.most_lanes
+        return replace(self.plain, most_lanes=lanes)
 
     def data_as(self, dtype: DTypeLike) -> Any:
         dtype = np.dtype(dtype)
@@ -55,7 +71,7 @@ class Surface:
         else:
             numbers = self.objective.layout.size + sum(leaf.size for leaf in jax.tree.leaves(self.data))
             size = 2 ** int(np.log2(np.clip(room / (numbers * copies), 1, most)))
-        return min(size, _FEW_RUNS) if self.runs <= _FEW_RUNS else size
+        return min(size, _FEW_RUNS if self.runs <= _FEW_RUNS else size, self.most_lanes)
 
     @property
     def _few_points(self) -> bool:
@@ -63,7 +79,7 @@ class Surface:
 
     @property
     def loss_tile(self) -> int:
-        return self.tile(tuned=2048 if self._few_points else 256)
+        return replace(self, most_lanes=16 * self.most_lanes).tile(tuned=2048 if self._few_points else 256)
 
     def losses(self, points: np.ndarray) -> np.ndarray:
         return self.loss_parts(points)["loss"]
@@ -99,10 +115,16 @@ class Surface:
             shared = (self.data_as(float), jax.device_put(directions))
             return over_runs(project, self.objective.plain, points, shared, self.plain.tile())
 
-    def predictions(self, points: np.ndarray, x: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def predictions(self, points: np.ndarray, x: Any, rows: np.ndarray | None = None) -> np.ndarray:
         with jax.enable_x64(True):
-            shared = jax.device_put((x, np.arange(len(x)) if rows is None else rows))
-            return over_runs(predict, self.objective.plain, points, shared, min(self.plain.tile(), _FEW_RUNS))
+            shared = jax.device_put((x, np.arange(len(jax.tree.leaves(x)[0])) if rows is None else rows))
+            return over_runs(
+                predict, self.objective.plain, points, shared, min(self.plain.tile(), len(points), _FEW_RUNS)
+            )
+
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        with jax.enable_x64(True):
+            return over_runs(jacobian, self.objective.plain, point[None], self.data_as(float), 1)[0]
 
     def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""
@@ -118,7 +140,7 @@ class Surface:
 
     def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
         """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
-        flows = settle.unstarted(points, self.objective.free, scales)
+        flows = settle.unstarted(np.clip(points, *self.objective.limits), self.objective.free, scales)
         tile = self.tile(tuned=256 if self._few_points else 64, copies=len(self.objective.free))
         pace, taken = Pace(), 0
         with jax.enable_x64(True):

@@ -1,0 +1,123 @@
+"""The main job: which minimum each start reaches, over the user's axes or over starts that a search has chosen."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from landscape.analysis.jobs import check_result_fits, first_survey, labelled
+from landscape.analysis.plan import make_plan
+from landscape.analysis.report import with_report
+from landscape.analysis.search import Findings, search
+from landscape.analysis.simplest import with_wrapped_phases
+from landscape.analysis.starts import GivenAxes, checked_axes, points_at, with_seeds
+from landscape.analysis.survey import Survey
+from landscape.axes import Axes, as_axes
+from landscape.errors import InputError
+from landscape.kernels.optimisers import Descent
+from landscape.problems.curves import LeastSquares
+from landscape.problems.problem import Problem
+from landscape.results import schema
+from landscape.results.status import Status
+from landscape.sweep.executor import Execution
+from landscape.sweep.surface import Surface
+
+_BINS = 8
+
+
+def basins(
+    problem: Problem,
+    axes: GivenAxes = None,
+    descent: Descent | None = None,
+    *,
+    seeds: int | None = None,
+    within: float | None = None,
+    report: bool | None = None,
+    block_size: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Run the optimiser from each start, and label each run by the minimum that it reaches.
+
+    With no axes, a curve is searched for its best fit, and the optimiser is Levenberg–Marquardt unless one is given.
+    With no learning rate, the problem is centred and scaled. `seeds` adds an axis of that many seeds for the
+    minibatches. `within` records the steps that each run needs until only that share of its way down is left. Where an
+    axis is a setting of the optimiser, it is 1e-4 unless given. `report`, which a search turns on, adds standard
+    errors, periods, the safe starts around the best fit and the restarts that it takes to find it.
+
+    >>> import landscape as ls
+    >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
+    >>> result.basin.values.tolist(), result.minimum_params.sel(parameter="b").values.round(4).tolist()
+    ([-1, 0, 1], [1.0, 1.8004])
+    """
+    execution = Execution(block_size, threads, progress)
+    if axes is None and seeds is None and needs_search(problem):
+        survey, result = _searched(problem, descent, within, execution)
+        return result if report is False else with_report(result, survey)
+    starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
+    if within is None and starts.values.keys() - {"seed", *problem.layout.names}:
+        within = schema.WITHIN
+    plan = make_plan(problem, starts, descent, within)
+    check_result_fits(plan, 1)
+    survey, rows = first_survey(plan, execution, "Mapping")
+    if starts.size > 1 and not rows["steps"].any() and (rows["status"] == Status.DIVERGED).all():
+        _check_defined(problem, starts)
+    result = labelled("basins", survey, plan.axes, rows)
+    return with_report(result, survey) if report else result
+
+
+def needs_search(problem: Problem) -> bool:
+    return isinstance(problem, Problem) and isinstance(problem.loss, LeastSquares) and not problem.ranges
+
+
+def _check_defined(problem: Problem, starts: Axes) -> None:
+    losses = Surface.of(problem, 64).plain.losses(points_at(problem, starts.sample(64), 64))
+    if not np.isfinite(losses).any():
+        raise InputError(
+            "The loss is NaN or infinite at every start. Look for a logarithm, a root, a power or a division that is "
+            "out of range there, and try other starts."
+        )
+
+
+def _searched(
+    problem: Problem, descent: Descent | None, within: float | None, execution: Execution
+) -> tuple[Survey, xr.Dataset]:
+    # Everything that can be refused is, before the search begins.
+    own = {name: [value] for name, value in problem.start.items() if name not in problem.fixed}
+    make_plan(problem, checked_axes(problem, own), descent or Descent("lm"), within)
+    findings = search(problem, execution)
+    axes, fitted = as_axes(findings.starts), replace(problem, unset=frozenset())
+    ours = replace(
+        make_plan(fitted, axes, Descent("lm"), None if descent else within, ours=True), best_fit=findings.ordinary
+    )
+    plan = replace(make_plan(fitted, axes, descent, within), best_fit=findings.ordinary) if descent else ours
+    if not plan.automatic:  # the search measures phases from the middle of the data, and this run from x = 0
+        drawn = findings.starts.index > 0
+        wrapped = with_wrapped_phases(problem, points_at(problem, axes.values, axes.size))[
+            :, plan.surface.objective.free
+        ]
+        axes = as_axes(findings.starts.mask(np.broadcast_to(drawn[:, None], wrapped.shape), wrapped))
+        plan = replace(plan, axes=axes)
+    survey, rows = first_survey(plan, execution, "Mapping")
+    if descent:  # the best minima are listed even if the user's optimiser cannot hold them
+        helper = Survey(ours, execution)
+        survey.absorb(helper, helper.run(as_axes(findings.starts[~findings.sampled]), "Certifying"))
+
+    is_scan = findings.record["sample"]["kind"] == "scan"
+    result = labelled("basins", survey, axes, rows, findings.sampled, findings.space if is_scan else None)
+    first, *others = _by_importance(findings, result["basin"].values)
+    settings = schema.settings(result) | {"axes": [*others[:1], first, *others[1:]], "search": findings.record}
+    return survey, schema.stamped(result.assign(sampled=("start", findings.sampled)), "basins", settings)
+
+
+def _by_importance(findings: Findings, basin: np.ndarray) -> list[str]:
+    """Frequencies first, and solved parameters last. Otherwise, by how well its start foretells a run's success."""
+    sample, best = findings.starts[findings.sampled], basin[findings.sampled] == 0
+
+    def rank(name: str) -> tuple[bool, bool, float]:
+        bins = np.array_split(best[np.argsort(sample[name].to_numpy())], min(_BINS, len(best)) or 1)
+        telling = np.var([part.mean() for part in bins]) if len(best) else 0.0
+        solved = name in findings.record["solved"]
+        return name not in findings.record["frequencies"], solved, 0.0 if solved else -float(telling)
+
+    return sorted(findings.starts.columns, key=rank)

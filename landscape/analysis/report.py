@@ -1,0 +1,124 @@
+"""What a user needs to act on a map: errors, periods, aliases, safe starts and restarts."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from landscape.analysis.fits import best_fit
+from landscape.analysis.safety import REACH, safe_intervals
+from landscape.analysis.survey import Survey
+from landscape.problems.curves import LeastSquares, columns_of
+from landscape.problems.frequencies import scannable_waves, window
+from landscape.problems.problem import Problem
+from landscape.results import schema, scores
+from landscape.results.shares import wilson_interval
+from landscape.sweep.surface import Surface
+
+CHANCE = 0.99
+DETAILED = 30
+"""How many of the best minima get errors and are checked for being aliases."""
+_MOST_SAFE_INTERVALS = 12
+
+
+def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
+    """There is none where the loss or the optimiser changes from run to run, for then there is no one best fit."""
+    problem, settings = survey.plan.problem, schema.settings(result)
+    if schema.tuned_axes(result) or set(settings["axes"]) & problem.fixed:
+        return result
+    record: dict[str, Any] = {"chance": CHANCE, "restarts": None, "reach": REACH, "runaway": _runaway(result, survey)}
+    if result.sizes["minimum"]:
+        record["restarts"] = _restarts(result)
+        loose = np.zeros(result["minimum_params"].shape, bool)
+        loose[:, survey.plan.surface.objective.free] = survey.found.loose
+        result = result.assign(minimum_loose=(("minimum", "parameter"), loose))
+        if len(survey.plan.surface.objective.free) <= _MOST_SAFE_INTERVALS:
+            low, high = safe_intervals(survey, result["minimum_params"].values[0])
+            result = result.assign(safe_low=("parameter", low), safe_high=("parameter", high))
+        if isinstance(problem.loss, LeastSquares):
+            result = _with_curve(result, problem)
+    return schema.stamped(result, "basins", settings | {"report": record})
+
+
+def _runaway(result: xr.Dataset, survey: Survey) -> dict[str, Any] | None:
+    """The runaway that does better than every minimum, if there is one."""
+    (loss, point), plan = survey.lowest_runaway, survey.plan
+    if not loss < result["minimum_loss"].values.min(initial=np.inf) - 1e-9 * plan.scales.loss:
+        return None
+    further = result["final_loss"].values[result["final_loss"].values > loss - 1e-3 * abs(loss)]  # down the same valley
+    return {
+        "loss": float(further.min(initial=loss)),
+        "params": dict(zip(plan.problem.layout.names, point, strict=True)),
+    }
+
+
+def _restarts(result: xr.Dataset) -> int | None:
+    """From the least share that the runs leave likely, so that the promised chance holds."""
+    best = scores.reaches_best(result).values.ravel()
+    best = best[result["sampled"].values] if "sampled" in result else best
+    sample = schema.settings(result).get("search", {}).get("sample", {})
+    if not best.any():
+        return None
+    if sample.get("kind") == "scan":
+        share = max(best.sum() - 1, 0.5) / sample["of"]
+    else:
+        share = float(wilson_interval(best.mean(), best.size)[0]) if "start" in result.dims else best.mean()
+    return 1 if share >= CHANCE else math.ceil(math.log(1 - CHANCE) / math.log1p(-share))
+
+
+def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
+    params, waves = result["minimum_params"].values, scannable_waves(problem)
+    if problem.penalty is None:  # with one, the fit is biased and its scatter says little
+        errors, pinned = (
+            np.full(params.shape, np.nan),
+            result.get("minimum_at_bound", xr.zeros_like(result["minimum_loose"])),
+        )
+        for index, point in enumerate(params[:DETAILED]):
+            errors[index] = standard_errors(problem, point, result["minimum_loss"].values[index], pinned.values[index])
+        errors[:DETAILED][result["minimum_loose"].values[:DETAILED]] = np.inf
+        result = result.assign(minimum_errors=(("minimum", "parameter"), errors))
+    period = None
+    if waves:
+        values = dict(zip(problem.layout.names, params.T, strict=True))
+        with np.errstate(all="ignore"):
+            omegas = np.column_stack([np.abs(wave.omega(values)) for wave in waves])
+            periods = 2 * np.pi / omegas
+        result = result.assign(
+            minimum_period=(("minimum", "wave"), periods),
+            minimum_alias_of=("minimum", _aliases(columns_of(problem)["x"], omegas)),
+        ).assign_coords(wave=[wave.frequency for wave in waves])
+        period = periods[0, 0] if len(waves) == 1 and periods[0, 0] < np.ptp(columns_of(problem)["x"]) else None
+    return result if problem.ranges else result.assign(best_fit(problem, result["minimum_params"][0], period))
+
+
+def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np.ndarray) -> np.ndarray:
+    """From the Jacobian, scaled by the scatter of the residuals as `curve_fit`'s are. NaN where there is none."""
+    surface = Surface.of(problem, 1)
+    free = [index for index in surface.objective.free if not pinned[index]]
+    slopes, errors = surface.jacobian(point)[:, free], np.full(len(point), np.nan)
+    if not free or len(slopes) <= len(free) or not np.isfinite(slopes).all():
+        return errors
+    size = np.maximum(np.abs(slopes).max(axis=0), 1e-290)
+    _, strengths, directions = np.linalg.svd(slopes / size, full_matrices=False)
+    kept = strengths > 1e-12 * strengths[0]
+    variance = max(loss, 0) * len(slopes) / (len(slopes) - kept.sum())
+    errors[free] = np.sqrt(variance * ((directions[kept] / strengths[kept, None]) ** 2).sum(axis=0)) / size
+    return errors
+
+
+def _aliases(x: np.ndarray, omegas: np.ndarray) -> np.ndarray:
+    """For each minimum, the best one whose frequencies look like its own at these points, or −1."""
+    alias_of, well = np.full(len(omegas), -1, np.int32), 2 * np.pi / np.ptp(x)
+    x = x[np.random.default_rng(0).permutation(len(x))[:2000]]
+    alike = np.clip(3 / np.sqrt(len(x)), 0.4, 0.9)  # above a side lobe, and above chance
+    ordered = np.sort(np.nan_to_num(omegas[:DETAILED], posinf=0), axis=1)
+    for index, own in enumerate(ordered):
+        for better in np.flatnonzero(alias_of[:index] < 0):
+            gaps = np.stack([np.abs(own[:, None] - ordered[better]), own[:, None] + ordered[better]])
+            same = (gaps[0] < 0.7 * well).any(axis=1)
+            echo = ((window(x, gaps) > alike) & (gaps > 0.7 * well)).any(axis=(0, 2))
+            if (same | echo).all() and not same.all():
+                alias_of[index] = better
+                break
+    return alias_of

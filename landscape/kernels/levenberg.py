@@ -1,0 +1,65 @@
+"""Levenberg–Marquardt as an optax transformation, so that it runs in the same loop as every other optimiser.
+
+As in MINPACK, each parameter is damped by the largest curvature that it has shown, which makes the method independent
+of units. The damping follows Nielsen's rule. A step is one Jacobian and one trial, and stays put if the trial is worse.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+
+class Local(NamedTuple):
+    """What the method needs beyond the gradient, all over flat vectors."""
+
+    hessian: jax.Array
+    """Gauss–Newton's."""
+    low: jax.Array
+    high: jax.Array
+    free: jax.Array
+
+
+class Damping(NamedTuple):
+    weight: jax.Array
+    growth: jax.Array
+    curvatures: jax.Array
+    finished: jax.Array
+
+
+def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
+    def init(params: Any) -> Damping:
+        flat = ravel_pytree(params)[0]
+        return Damping(jnp.full((), damping, flat.dtype), jnp.full((), 2, flat.dtype), 0 * flat, jnp.array(False))
+
+    def update(
+        gradient: Any,
+        state: Damping,
+        params: Any,
+        *,
+        value: jax.Array,
+        value_fn: Callable[..., Any],
+        local: Local,
+        **_: Any,
+    ) -> tuple[Any, Damping]:
+        (here, as_tree), slope = ravel_pytree(params), ravel_pytree(gradient)[0]
+        curvatures = jnp.maximum(state.curvatures, jnp.diag(local.hessian))
+        pinned = ((here <= local.low) & (slope > 0)) | ((here >= local.high) & (slope < 0))
+        unit = jnp.where(local.free & ~pinned & (curvatures > 0), jax.lax.rsqrt(curvatures), 0)
+        damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
+        step = jnp.clip(here - unit * jnp.linalg.solve(damped, unit * slope), local.low, local.high) - here
+
+        expected = -(slope @ step + step @ local.hessian @ step / 2)
+        gain = value - value_fn(as_tree(here + step))
+        accepted = (gain > 0) & ~state.finished
+        easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
+        weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), 1e-15)
+        # Near the end only rounding is left to gain. Far from it, no damping may be enough.
+        finished = (abs(expected) <= 1e-16 * abs(value)) | (weight > 1e30) | ~jnp.isfinite(value + slope.sum())
+        new = Damping(weight, jnp.where(accepted, 2, 2 * state.growth), curvatures, state.finished | finished)
+        return as_tree(jnp.where(accepted, step, 0)), new
+
+    return optax.GradientTransformationExtraArgs(init, update)

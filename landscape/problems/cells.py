@@ -1,0 +1,71 @@
+"""One column of a table, from text to numbers."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from landscape.errors import InputError
+
+NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
+MISSING = re.compile(rf"|[-+]?inf|na[nt]|n/?a|null|none|-+|[–—.?]|{SHEET_ERROR}", re.IGNORECASE)
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_DAYS = (
+    *(f"%{first}{mark}%{second}{mark}%{year}" for first, second in ("dm", "md") for mark in "/-" for year in "Yy"),
+    *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y", "%b-%y", "%m/%Y", "%Y/%m"),
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    source: str
+    name: str
+    text: pd.Series
+    """Indexed by line, with no missing values."""
+    beside_decimal_commas: bool
+
+    def refuse(self, wrong: pd.Series, cause: str) -> None:
+        if wrong.any():
+            line = wrong.idxmax()
+            raise InputError(f"{self.source}, line {line}: {self.text[line]!r} in {self.name!r} {cause}.")
+
+    def numbers(self) -> np.ndarray:
+        text = self.text
+        self.refuse(~text.str.fullmatch(NUMBER), "is text, not a plain number")
+        commas, points = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
+        if points.any():
+            self.refuse(commas, "has a comma where other rows have a decimal point. Save the numbers in one style")
+        # 1,234 may be a little over one or over a thousand, and so may 1.234 in a file that has decimal commas.
+        marked = commas if commas.any() else points & self.beside_decimal_commas
+        if text[marked].str.fullmatch(GROUPED).all() and not (commas.any() and self.beside_decimal_commas):
+            self.refuse(marked, "may have a decimal mark or a thousands separator. Save it with decimal points alone")
+        values = text.str.replace(",", ".").str.replace("−", "-").to_numpy().astype(float)
+        self.refuse(pd.Series(~np.isfinite(values), text.index), "is too large")
+        return values
+
+    def numbers_or_days(self) -> tuple[np.ndarray, str]:
+        """Numbers with the column's name, or dates as days since the first, with a name that says so."""
+        sample = self.text.head(50)
+        if sample.str.fullmatch(NUMBER).mean() >= 0.5:
+            return self.numbers(), self.name
+        formats = ["ISO8601", *(day + time for time in _TIMES for day in _DAYS)]
+        readings = [_dates(self.text, item) for item in formats if _dates(sample.head(5), item).notna().any()]
+        if not readings:
+            return self.numbers(), self.name
+        dates = max(readings, key=pd.Series.count)
+        self.refuse(dates.isna(), "is not a date like those in the other rows")
+        for other in readings:
+            if other.notna().all():
+                self.refuse(other != dates, "may have the day or the month first. Save dates as YYYY-MM-DD")
+        origin = dates.min().normalize()
+        days = (dates - origin) / pd.Timedelta(days=1)
+        return days.to_numpy(float), f"{self.name} (days since {origin.date().isoformat()})"
+
+
+def _dates(text: pd.Series, layout: str) -> pd.Series:
+    return pd.to_datetime(text, format=layout, errors="coerce", utc=True)
