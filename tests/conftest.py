@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import MOMENTUM
+from support import MOMENTUM, X, Y
 
 import landscape as ls
 
@@ -28,6 +28,8 @@ def results(small_map):
     plane = {"a": np.linspace(-2, 2, 9), "b": np.linspace(0, 3, 13)}
     tuning = {"momentum": [0, 0.5, 0.9], "learning_rate": np.geomspace(0.01, 0.2, 12)}
     return {
+        "search": ls.basins(ls.curve("a*sin(b*x + c) + m*x", X, Y + X).bound(a=(0, 0.9))),
+        "columns": ls.basins(ls.curve("a*u + exp(b*v)", {"u": X, "v": Y}, X + np.exp(Y))),
         "profile": ls.grid(problem.with_penalty("w*a^2", w=0.1), {"b": plane["b"]}, profile=True),
         "runs": ls.path(problem, {"b": [1.2, 2]}, {"=slow $x$": noisy, "quick": MOMENTUM}, records=6),
         "swarm": ls.path(problem, {"a": [0.5, 1], "b": plane["b"][1:]}, MOMENTUM, records=6),

@@ -60,3 +60,19 @@ def statuses(result):
 def reached(result, name):
     """A parameter of the minimum that each run reached, or NaN."""
     return np.append(result.minimum_params.sel(parameter=name), np.nan)[result.basin]
+
+
+SMALL_CASES = {
+    "frequency": ("sin(b*x)", np.linspace(0, 80, 400), {"b": 2.3}),
+    "collapse": ("a*sin(b*x + c) + d", np.arange(300.0), {"a": 0.6, "b": 2 * np.pi / 40, "c": 1, "d": 0.2}),
+    "daily": ("a*sin(b*x + c) + d", np.arange(48.0), {"a": 4, "b": 2 * np.pi / 24, "c": 4 - 2 * np.pi, "d": 12}),
+    "phase": ("a*sin(b*x + c)", np.linspace(0, 10, 101), {"a": 2, "b": 1.5, "c": 5.8 - 2 * np.pi}),
+    "logistic": ("a/(1 + exp(-(c + d*x)))", np.arange(30.0, 71), {"a": 2, "c": -29, "d": 0.5}),
+    "tiny": ("a*exp(-x/tau)", np.linspace(0, 2e-8, 30), {"a": 3e-9, "tau": 5e-9}),
+    "line": ("m*x + k", np.linspace(0, 100, 51), {"m": 0.5, "k": 20}),
+}
+
+
+def small_case(name):
+    formula, x, answer = SMALL_CASES[name]
+    return ls.curve(formula, x, eval(formula, vars(np) | answer | {"x": x})), answer

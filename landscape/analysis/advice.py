@@ -70,6 +70,13 @@ class Trials:
                 moved = {name: _rounded(value[name], low[name], high[name]) for name in groups[group]}
                 if self.arrived(self.run(problem.start_at(moved), descent)):
                     return moved
+        for digits in (2, 4, 8):  # an automatic run takes its scales from its start, so it may work alone
+            moved = {
+                name: float(np.clip(float(f"{target[name]:.{digits}g}"), *problem.limits[:, problem.index_of(name)]))
+                for name in free
+            }
+            if self.arrived(self.run(problem.start_at(moved), descent)):
+                return moved
         return None
 
     def _target(self, problem: Problem, start: dict[str, float]) -> dict[str, float]:

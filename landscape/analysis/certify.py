@@ -74,7 +74,7 @@ def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
 def _shape(flow: Flow, size: np.ndarray, scale: np.ndarray) -> _Shape:
     # With a unit diagonal, the eigenvalues' signs can be trusted however unlike the parameters' units are.
     diagonal = np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2))
-    balance = (diagonal + settle.NO_CURVATURE * scale[:, None] / size**2) ** -0.5
+    balance = (diagonal + settle.NO_CURVATURE * scale[:, None] / size**2 + 1e-300) ** -0.5
     values, vectors = np.linalg.eigh(flow.hessian * balance[:, :, None] * balance[:, None, :])
     moves = vectors.swapaxes(1, 2) * (balance / size)[:, None, :]
     reach = 1 / np.abs(moves).max(axis=2)

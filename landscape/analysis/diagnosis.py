@@ -27,12 +27,13 @@ _BADLY_SCALED = 1e4
 @dataclass(frozen=True)
 class Diagnosis:
     causes: dict[str, str]
-    """What is wrong, by name and in a sentence. It is empty if the run reaches the best fit."""
+    """What is wrong or risky, by name and in a sentence."""
     advice: list[Advice]
     run: xr.Dataset
     """The user's own run, labelled."""
     best_params: dict[str, float]
     best_loss: float
+    reaches_best: bool
     stability_limit: float | None
     """The highest rate that holds the best fit, for descent at a rate of the user's own."""
 
@@ -56,7 +57,7 @@ class Diagnosis:
                 "Each of these was run, and reaches the best fit:",
                 *(f"- {item.text}" for item in self.advice),
             ]
-        elif self.best_params and not self.causes.keys() <= {"alias", "no finite best fit"}:
+        elif self.best_params and not self.reaches_best:
             lines += ["", "No change of start, rate or optimiser that was tried reaches the best fit. Start from it."]
         return "\n".join(lines)
 
@@ -94,7 +95,9 @@ def diagnose(
             "no start or rate can mend it. The model may lack a term, such as a trend, or have one too many."
         )
     if found is None or causes:
-        return Diagnosis(causes or {"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, None)
+        return Diagnosis(
+            causes or {"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, False, None
+        )
 
     losses, params = summary.without_noise(found)
     trials = Trials(
@@ -102,7 +105,7 @@ def diagnose(
     )
     case = _Case(problem, descent, run, trials, found["minimum_sharpness"].values[0])
     case.examine()
-    return Diagnosis(case.causes, case.advice, run, trials.best, trials.loss, case.limit)
+    return Diagnosis(case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit)
 
 
 @dataclass(eq=False)
@@ -135,6 +138,7 @@ class _Case:
     def examine(self) -> None:
         if self.trials.arrived(self.run):
             self._name_aliases()
+            self._name_luck()
             return
         descent, status = self.descent, Status(self.run["status"].item())
         undefined = not np.isfinite(Surface.of(self.problem, 1).plain.losses(self.problem.vector[None])[0])
@@ -202,7 +206,7 @@ class _Case:
                 self._offer("Give it more steps: leave out --steps", self.problem, replace(descent, steps=None))
             return
         if moved := self.trials.nearest_start(self.problem, descent, self.start):
-            options = [f"--set {name}={value!r}".removesuffix(".0") for name, value in moved.items()]
+            options = [_as_options(moved)]
             if descent is not self.descent:
                 rate = descent.arguments.get("learning_rate")
                 options.append(f"--lr {rate:g}" if rate else "--optimizer lm, with no rate")
@@ -240,6 +244,17 @@ class _Case:
         if not self.advice and not self.descent.is_lm and isinstance(self.problem.loss, LeastSquares):
             self._move_the_start(Descent("lm"), self.trials.run(self.problem, Descent("lm")))
 
+    def _name_luck(self) -> None:
+        """Levenberg–Marquardt can leap off a plateau, by steps that rounding decides."""
+        if self.descent.is_lm and self.trials.run(self.problem, Descent(steps=0))["status"] == Status.FLAT:
+            self.causes["plateau"] = (
+                "the start is on one, or slopes down to one. This run got off it, but gradient descent stays, and so "
+                "may another least-squares program."
+            )
+            self._name_bad_scaling()
+            if moved := self.trials.nearest_start(self.problem, Descent(), self.start):
+                self._offer(f"Start off the plateau: {_as_options(moved)}", self.problem.start_at(moved), self.descent)
+
     def _name_aliases(self) -> None:
         waves, end = scannable_waves(self.problem), self.run["final_params"].to_series().to_dict()
         simplest = np.abs([wave.omega(self.trials.best) for wave in waves])
@@ -247,9 +262,13 @@ class _Case:
             if np.abs(abs(wave.omega(end)) - simplest).min() * np.ptp(columns_of(self.problem)["x"]) > np.pi:
                 name = str(wave.frequency)
                 self.causes["alias"] = (
-                    f"{name} = {end[name]:.6g} fits exactly as well as {self.trials.best[name]:.6g}, since the points are "
-                    "evenly spaced. The slower wave is the usual choice."
+                    f"{name} = {end[name]:.6g} fits exactly as well as {self.trials.best[name]:.6g}, "
+                    "since the points are evenly spaced. The slower wave is the usual choice."
                 )
+
+
+def _as_options(start: dict[str, float]) -> str:
+    return " ".join(f"--set {name}={value!r}".removesuffix(".0") for name, value in start.items())
 
 
 _ENDS = {

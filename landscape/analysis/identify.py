@@ -22,6 +22,7 @@ class Sightings(NamedTuple):
     complexity: np.ndarray
 
 
+@np.errstate(over="ignore")
 def complexity(points: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Lower for fewer negative parameters, and then for smaller ones."""
     scaled = points / unit

@@ -9,6 +9,7 @@ import xarray as xr
 from landscape.analysis.fits import best_fit
 from landscape.analysis.safety import REACH, safe_intervals
 from landscape.analysis.survey import Survey
+from landscape.kernels.settle import LEVEL, RUNAWAY_GAIN
 from landscape.problems.curves import LeastSquares, columns_of
 from landscape.problems.frequencies import scannable_waves, window
 from landscape.problems.problem import Problem
@@ -44,7 +45,10 @@ def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
 def _runaway(result: xr.Dataset, survey: Survey) -> dict[str, Any] | None:
     """The runaway that does better than every minimum, if there is one."""
     (loss, point), plan = survey.lowest_runaway, survey.plan
-    if not loss < result["minimum_loss"].values.min(initial=np.inf) - 1e-9 * plan.scales.loss:
+    best, margin = result["minimum_loss"].values.min(initial=np.inf), -1e-9 * plan.scales.loss
+    if result["minimum_degenerate"].values[:1].any():  # far enough down, a runaway's valley looks like a family
+        margin = RUNAWAY_GAIN * abs(best) + LEVEL * plan.scales.loss if best > LEVEL * plan.scales.loss else margin
+    if not loss < best + margin:
         return None
     further = result["final_loss"].values[result["final_loss"].values > loss - 1e-3 * abs(loss)]  # down the same valley
     return {

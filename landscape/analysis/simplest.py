@@ -56,7 +56,7 @@ class _Rewriter:
         self.columns = {
             name: column[checked, None] for name, column in (columns | {CENTRED_X: x - centring.centre}).items()
         }
-        self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else 1)
+        self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else np.ones((len(checked), 1)))
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
         self.spacing, self.penalty, self.bounds = _spacing(x), problem.penalty, problem.bounds
         phases = {wave.phase for wave in waves}
@@ -72,16 +72,23 @@ class _Rewriter:
                 change = np.where(np.isclose(new_cost, cost, rtol=1e-9, atol=0), 0, np.sign(new_cost - cost))
                 if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
                     continue
-                error = np.abs(self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows])
-                rows = rows[(error <= self.tolerance).all(axis=0) & self._is_allowed(trial, values)[rows]]
+                rows = rows[self._is_allowed(trial, values)[rows]]
+                for points in (slice(4), slice(None)):  # a few points refute nearly every rewriting
+                    error = np.abs(
+                        self._predict({key: column[rows] for key, column in trial.items()}, points)
+                        - target[points, rows]
+                    )
+                    if not len(rows := rows[(error <= self.tolerance[points]).all(axis=0)]):
+                        break
                 cost[:, rows] = new_cost[:, rows]
                 for key, column in trial.items():
                     values[key][rows] = column[rows]
         return values
 
-    def _predict(self, values: Values) -> np.ndarray:
-        shape = (len(self.columns[CENTRED_X]), len(next(iter(values.values()))))
-        return np.broadcast_to(on_host(self.tree, values | self.columns), shape)
+    def _predict(self, values: Values, points: slice = slice(None)) -> np.ndarray:
+        columns = {name: column[points] for name, column in self.columns.items()}
+        shape = (len(columns[CENTRED_X]), len(next(iter(values.values()))))
+        return np.broadcast_to(on_host(self.tree, values | columns), shape)
 
     def _is_allowed(self, trial: Values, values: Values) -> np.ndarray:
         allowed = np.ones(len(next(iter(values.values()))), bool)

@@ -66,11 +66,11 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
             costs[held] = cost_to_converge(plan, rows_of(runs, held), seen, verdicts.rest.loss[held])
         ends["steps_to_converge"], ends["gradients_to_converge"] = costs.T
 
-    if plan.descent.is_lm:  # it stands still once it has finished, and more steps help only a run that has not
-        moving = (tails[:, -1] != tails[:, 0]).any(axis=1) & ~blown & (verdicts.status != Status.RUNAWAY)
-        verdicts.travelling[:] = moving & (
-            (runs.steps < _LM_STEPS) | (verdicts.travelling & (runs.steps < 10 * _LM_STEPS))
-        )
+    if plan.descent.is_lm:
+        # It stands still once it has finished. Our own runs are for their labels alone, and need not finish.
+        unfinished = (tails[:, -1] != tails[:, 0]).any(axis=1) & ~blown & (verdicts.status != Status.RUNAWAY)
+        most = _LM_STEPS * np.where(verdicts.travelling, 1 if plan.automatic else 10, 0 if plan.automatic else 1)
+        verdicts.travelling[:] = unfinished & (runs.steps < most)
     again = np.flatnonzero(verdicts.travelling & (runs.steps < MOST_DEFAULT_STEPS))
     if len(again) and plan.descent.steps is None:
         longer = runs._replace(steps=np.minimum(10 * runs.steps, MOST_DEFAULT_STEPS))
@@ -139,6 +139,8 @@ def _read_tails(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, 
     A run that drifts is settled from its end, and one that wanders from its mean. Either may still be
     changing wells, so a wanderer is also tried from its extremes, and a fast drifter from where it would coast to.
     """
+    if plan.descent.is_lm:  # it only ever goes down
+        return tails[:, -1], np.zeros(len(tails), bool), np.zeros(0, int), tails[:0, -1]
     scaled = tails[:, :, plan.surface.objective.free] / plan.scales.unit
     moves = np.linalg.norm(np.diff(scaled, axis=1), axis=2)
     straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= 0.9 * moves.sum(axis=1)

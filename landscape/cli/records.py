@@ -62,6 +62,7 @@ def diagnosis_as_json(diagnosis: "Diagnosis") -> str:
         for item in diagnosis.advice
     ]
     record = {
+        "reaches_best": diagnosis.reaches_best,
         "causes": diagnosis.causes,
         "advice": advice,
         "run": run | {"start": schema.settings(diagnosis.run)["problem"]["start"]},

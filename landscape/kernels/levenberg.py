@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
+_VAST = 1e60  # on a plateau a step can be of any length, and squares of parameters must stay finite
+
 
 class Local(NamedTuple):
     """What the method needs beyond the gradient, all over flat vectors."""
@@ -54,7 +56,7 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
 
         expected = -(slope @ step + step @ local.hessian @ step / 2)
         gain = value - value_fn(as_tree(here + step))
-        accepted = (gain > 0) & ~state.finished
+        accepted = (gain > 0) & (abs(here + step) < _VAST).all() & ~state.finished
         easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
         weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), 1e-15)
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.

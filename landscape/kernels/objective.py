@@ -39,6 +39,8 @@ class Objective:
     bounds: tuple[tuple[int, float, float], ...]
     tuned: bool
     """Whether to use polynomial sines and a loop over the points. Only formulas on a CPU do."""
+    quick_sines: bool = False
+    """Whether to use polynomial sines with no such loop. Either way, they give NaN beyond their range."""
 
     @staticmethod
     def of(problem: Problem) -> "Objective":
@@ -59,7 +61,16 @@ class Objective:
 
     @property
     def plain(self) -> "Objective":
-        return replace(self, tuned=False)
+        return replace(self, tuned=False, quick_sines=False)
+
+    @property
+    def has_limited_range(self) -> bool:
+        return self.tuned or self.quick_sines
+
+    @property
+    def _untuned_loss(self) -> Callable[[Any, Any], jax.Array]:
+        tree = tree_of(self.loss)
+        return LeastSquares(Formula(tree, fast_trig=True)) if tree and self.quick_sines else self.loss
 
     @cached_property
     def compiler_options(self) -> tuple[tuple[str, Any], ...]:
@@ -99,7 +110,7 @@ class Objective:
     def data_loss(self, params: Any, batch: Any) -> jax.Array:
         own = self.layout.own(params)
         if not self.tuned:
-            return self.loss(own, batch)
+            return self._untuned_loss(own, batch)
         return mean_over_points(lambda row: [self._one_point(own, row)], batch, group=4)[0]
 
     def gradient(self, params: Any, batch: Any) -> Any:
@@ -195,7 +206,7 @@ def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
 
 def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
     """The slopes of a curve's residuals, by point and parameter. Those along fixed parameters are zero."""
-    loss, layout = objective.loss, objective.layout
+    loss, layout = objective._untuned_loss, objective.layout
     assert isinstance(loss, LeastSquares)
 
     def residuals(free: jax.Array) -> jax.Array:

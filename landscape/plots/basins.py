@@ -42,7 +42,8 @@ def paint(ax: Axes, cells: xr.DataArray, colours: np.ndarray, names: list[str]) 
     x, y = (cells[name].values for name in names)
     if cells.ndim == 1:
         edge = {"edgecolors": INK, "linewidths": 0.4} if cells.size <= 1000 else {"linewidths": 0}
-        ax.scatter(x, y, c=colours, s=marker_area(cells.size), rasterized=True, **edge)
+        order = np.argsort(cells.values == 0, kind="stable")  # the best basin on top
+        ax.scatter(x[order], y[order], c=colours[order], s=marker_area(cells.size), rasterized=True, **edge)
     else:
         ax.pcolormesh(cell_edges(x), cell_edges(y), colours, rasterized=True)
 

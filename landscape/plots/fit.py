@@ -23,7 +23,7 @@ def draw_fit(figure: SubFigure, place: SubplotSpec, result: xr.Dataset) -> None:
     below = figure.add_subplot(cells[1, 0], sharex=ax)
 
     x = result["data_x"].values if "data_x" in result else fit
-    ax.plot(x, y, label="data", zorder=3, **dots)
+    ax.plot(x, y, label="data", zorder=3 if len(y) < 200 else 1, **dots)
     if "data_x" not in result:
         ax.plot(np.sort(fit), np.sort(fit), color=BEST, label="a perfect fit")
     elif "minimum_period" in result and np.ptp(x) > _MOST_TURNS_DRAWN * result["minimum_period"].values[0].min():

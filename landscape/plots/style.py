@@ -68,6 +68,8 @@ class Palette:
         best = list(range(min(count, len(_NAMED) + 1 if count <= len(_NAMED) + 1 else 5)))
         largest = [int(index) for index in np.argsort(-share, kind="stable")[:20]]
         named = sorted(list(dict.fromkeys(best + largest))[: len(_NAMED) + 1])
+        if "sampled" in result:  # of a search, the runners-up matter and not the widest
+            named = list(range(min(count, 6)))
         colours = np.array([to_rgb(colour) for colour in _OTHERS])[np.arange(count) % len(_OTHERS)]
         colours[named] = np.array([to_rgb(colour) for colour in (BEST, *_NAMED)])[: len(named)]
         outcome = basin.copy(data=outcomes(basin.values, result["status"].values))
@@ -104,8 +106,8 @@ class Palette:
         names, moving = self.result["parameter"].values, scores.changing_constants(self.result)
         shown = {name: params[names == name].item() for name in moving}
         shown |= {n: v for n, v in zip(names, params, strict=True) if n not in summary.fixed_parameters(self.result)}
-        text = summary.assignments(shown.items(), most=4 + len(moving))
-        return "\n" + "\n".join(textwrap.wrap(text.replace(" = ", "="), 48))
+        text = ", ".join(f"{name}={value:.4g}" for name, value in shown.items())
+        return "\n" + textwrap.shorten(text, 52, placeholder=" …")
 
     def _ranges(self, rank: int) -> str:
         params = summary.without_noise(self.result)[1][np.unique(self.result["basin"].values[self.outcome == rank])]

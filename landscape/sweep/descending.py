@@ -68,7 +68,7 @@ class Descender:
         paths = self._descend(runs, samples)
         # A NaN may only mean an angle beyond the polynomial sine's range, or an overflow in float32.
         doubtful = np.flatnonzero(paths.sound_steps < runs.steps)
-        if len(doubtful) and (self.surface.objective.tuned or self.dtype != np.float64):
+        if len(doubtful) and (self.surface.objective.has_limited_range or self.dtype != np.float64):
             careful = replace(self, surface=self.surface.plain, dtype=np.dtype(float))
             set_rows(paths, doubtful, careful._descend(rows_of(runs, doubtful), samples))
         return paths

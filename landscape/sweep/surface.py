@@ -51,7 +51,10 @@ class Surface:
         """For runs that take very different numbers of steps, since a tile waits for its slowest."""
         rows = max((leaf.shape[0] for leaf in jax.tree.leaves(self.data) if leaf.ndim), default=1)
         lanes = 2 ** int(np.log2(np.clip(2048 / rows, 1, 16))) if jax.default_backend() == "cpu" else self.most_lanes
-        return replace(self.plain, most_lanes=lanes)
+        tree = tree_of(self.objective.loss)
+        has_sines = tree is not None and any(node.operation in ("sin", "cos") for node in tree.walk())
+        objective = replace(self.objective.plain, quick_sines=has_sines and jax.default_backend() == "cpu")
+        return replace(self, objective=objective, most_lanes=lanes)
 
     def data_as(self, dtype: DTypeLike) -> Any:
         dtype = np.dtype(dtype)
@@ -100,7 +103,7 @@ class Surface:
         with jax.enable_x64(True):
             losses = over_runs(evaluate, self.objective, flat, self.data_as(float), self.loss_tile).astype(float)
         # The polynomial sine answers NaN beyond its range.
-        if self.objective.tuned and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
+        if self.objective.has_limited_range and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
             losses[again] = self.plain.data_losses(flat[again])
         return losses.reshape(points.shape[:-1])
 
@@ -152,6 +155,6 @@ class Surface:
                     stepped = over_runs(settle.settle, self.objective, rows_of(flows, active), shared, tile)
                 set_rows(flows, active, stepped)
                 taken += count
-        if self.objective.tuned and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
+        if self.objective.has_limited_range and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
             set_rows(flows, again, self.plain.settle(points[again], scales, most_steps))
         return flows

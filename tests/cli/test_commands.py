@@ -55,7 +55,7 @@ def test_default_names_never_replace_a_result(landscape):
 def test_json_has_every_digit(landscape):
     printed = json.loads(landscape(f"basins {QUICK} --set a=0.5 --fix d=0 --json -o map.nc").out)
     problem = ls.sinusoid().start_at(a=0.5).fix(d=0)
-    expected = ls.basins(problem, {"b": np.linspace(0.4, 2, 9)}, ls.Descent("sgd", 0.01, momentum=0.9))
+    expected = ls.basins(problem, {"b": np.linspace(0.4, 2, 9)}, ls.Descent("sgd", 0.01, momentum=0.9), report=True)
     xr.testing.assert_identical(ls.load("map.nc"), expected)
     assert [list(item["params"].values()) for item in printed["minima"]] == expected.minimum_params.values.tolist()
     assert [item["loss"] for item in printed["minima"]] == expected.minimum_loss.values.tolist()
@@ -91,6 +91,29 @@ def test_a_problem_in_a_python_file(landscape):
     command = "basins wells.py:problem --vary u=-2:2:4 --optimizer adam --lr 0.05 --arg b1=0.8 --json"
     minima = json.loads(landscape(command).out)["minima"]
     assert [item["params"]["u"] for item in minima] == pytest.approx(np.sort(np.roots([4, 0, -4, 0.1]))[[0, 2]])
+
+
+def test_a_search_and_its_report(landscape):
+    t = np.sort(np.random.default_rng(0).uniform(0, 30, 40))
+    rows = "".join(f"{x},{2 * np.sin(5 * x) + 0.1 * np.cos(x**2)}\n" for x in t)
+    Path("wave.csv").write_text(f"t,=v\n{rows}31,\n")
+    printed = json.loads(landscape("basins wave.csv --set b=1.234 --json").out)
+    best = printed["minima"][0]
+    assert abs(best["params"]["b"] - 5) < 3 * best["errors"]["b"] < 0.01
+    assert best["period"]["b"] == pytest.approx(2 * np.pi / best["params"]["b"])
+    assert printed["safe_starts"]["b"]["low"] < 4.9 < 5.1 < printed["safe_starts"]["b"]["high"]
+    assert printed["settings"]["axes"][:2] == ["a", "b"]
+    assert 1.234 in ls.load("basins.nc").b
+    table = landscape("export basins.nc").out
+    assert all(words in table for words in ("1 row with a missing value dropped, at line 42", "scanned at", "Restarts"))
+
+
+def test_advice_works_when_it_is_typed(landscape):
+    text = landscape("diagnose --set b=2 --lr 0.06").out
+    assert "stability limit of 0.0526" in text
+    options = text.splitlines()[-1].split("works: ")[1]
+    assert json.loads(landscape(f"diagnose {options} --json").out)["reaches_best"]
+    assert not list(Path().iterdir())
 
 
 def test_a_penalty(landscape):
@@ -143,7 +166,8 @@ def test_a_random_search_over_a_range_and_a_list(landscape):
 
 
 def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
-    assert "not the best fit" in landscape("basins --vary b=0.3,2 --lr 0.01 -o map.nc").out
+    assert "not the best fit" in landscape("basins --vary b=0.3,2 --lr 0.01 --no-report -o map.nc").out
+    assert json.loads(landscape("basins --vary b=0.3,2 --lr 0.01 --json -o map.nc").out)["runaway"]["loss"] < 0.46
 
 
 @pytest.mark.parametrize(
@@ -174,7 +198,17 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
         ("basins --x t", "data file"),
         ("basins nowhere.csv", "no file or built-in"),
         ("basins good.csv --x time", "no column 'time'. Its columns are t, v"),
-        ("basins holes.csv", "line 3: 'NaN'"),
+        ("basins holes.csv", "line 3: 'high' in 'v' is text"),
+        ("basins good.csv", "too few rows: 2, for 4 free parameters"),
+        ("diagnose level.csv --model m*x+k", "t is constant"),
+        ("basins level.csv --x v --y t --sigma v", "line 2: '0' in 'v' cannot be a sigma"),
+        ("basins --bound a=2:1", "not below its upper one"),
+        ("basins --bound a=1", "LOW:HIGH"),
+        ("basins --bound a=0:1 --set a=2", "a = 2 lies outside its bounds"),
+        ("basins --bound a=0:1 --vary a=0:3:4", "a = 2 lies outside its bounds"),
+        ("basins rosenbrock --optimizer lm", "needs residuals"),
+        ("basins --optimizer lm --lr 0.1", "no argument 'learning_rate'"),
+        ("basins level.csv --x v --y t --model sin(b*x) --bound b=0:1e9", "the limit is 20,000,000"),
         ("basins good.csv -o good.csv", "it is the input"),
         ("basins broken.py:problem", "ZeroDivisionError"),
         ("basins empty.py:problem", "no Problem called 'problem'"),
@@ -195,7 +229,7 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
         ("basins --optimizer sgd --optimizer adam", "use compare"),
         ("basins --vary b=0:1 --random 5 --sobol 5", "not both"),
         ("basins --vary b=0:1 --random 0", "whole number"),
-        ("basins good.csv --sobol 8", "needs ranges"),
+        ("basins level.csv --x v --y t --model m*x --sobol 8", "needs ranges"),
         ("basins --within 0", "between 0 and 1"),
         ("grid --vary b=0:1:5 -o grid.gif", "two --vary"),
         ("grid --vary a=0:1:5 --vary b=0:1:5 --animate c -o grid.gif", "the axes are a, b"),
@@ -210,7 +244,8 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
     ids=lambda text: text[:40],
 )
 def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command, cause):
-    files = {"good.csv": "t,v\n1,2\n2,3\n", "holes.csv": "t,v\n1,2\n2,NaN\n", "broken.py": "1/0", "empty.py": ""}
+    files = {"good.csv": "t,v\n1,2\n2,3\n", "holes.csv": "t,v\n1,2\n2,high\n", "broken.py": "1/0", "empty.py": ""}
+    files["level.csv"] = "t,v\n1,0\n1,3\n1,4\n"
     for name, text in files.items():
         Path(name).write_text(text)
     Path("folder.nc").mkdir()
@@ -222,7 +257,7 @@ def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command
     assert {path.name: path.read_text() for path in Path().iterdir() if path.is_file()} == files
 
 
-@pytest.mark.parametrize("command", ["", "grid", "basins", "boundary", "path", "compare", "export"])
+@pytest.mark.parametrize("command", ["", "grid", "basins", "boundary", "diagnose", "path", "compare", "export"])
 def test_help_has_examples(landscape, command):
     assert "Examples" in landscape(f"{command} --help").out
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import landscape as ls
@@ -58,12 +59,12 @@ def test_a_short_header_is_never_shifted(read):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("t,v\n1,2\n2,NaN\n", "line 3: 'NaN' in 'v' is missing"),
-        ("t,v\n1,\n2,3\n3,4\n", "line 2: '' in 'v' is missing"),
-        ("t,v\n#DIV/0!,1\n2,3\n3,4\n", "line 2: '#DIV/0!' in 't' is missing"),
-        ("t,v\n1,high\n2,3\n3,4\n", "line 2: 'high' in 'v' is not a plain number"),
+        ("t,v\n1,high\n2,3\n3,4\n", "line 2: 'high' in 'v' is text"),
         ("t,v\n1,1e999\n2,3\n", "too large"),
-        ("t,v\n1,2\n2\n3,4\n", "line 3: it has 1 value"),
+        ("t,v,w\n1,2,3\n2,3\n3,4,5\n", "line 3: it has 2 value"),
+        ("t,v\n01/02/2024,1\n03/02/2024,2\n", "line 2: '01/02/2024' in 't' may have the day or the month first"),
+        ("t,v\n2024-01-01,1\n2024-01-32,2\n", "line 3: '2024-01-32' in 't' is not a date"),
+        ("t,v\n1,\n2,NA\n", "no row with a value"),
         ("t,v\n1,2\n2,3,4\n3,4\n", "line 3: it has 3 value"),
         ('t,v\n1,"1,234"\n2,567\n', "decimal mark or a thousands separator"),
         ("t;v\n1,5;1.234\n2;567\n", "decimal mark or a thousands separator"),
@@ -76,3 +77,52 @@ def test_a_short_header_is_never_shifted(read):
 def test_what_cannot_be_read_is_named(read, text, cause):
     with pytest.raises(ls.InputError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize("row", ["2,NaN", "2,", ",5", "#DIV/0!,1", "2,n/a", "2"])
+def test_a_row_with_a_missing_value_is_dropped_and_counted(read, row):
+    problem = read(f"t,v\n\n{row}\n1,2\n3,4\n5,6\n")
+    np.testing.assert_array_equal(problem.data, [[1, 3, 5], [2, 4, 6]])
+    assert problem.notes == ("1 row with a missing value dropped, at line 3",)
+
+
+def test_a_gap_in_another_column_costs_no_row(read):
+    assert read("t,v,note\n1,2,\n3,4,fine\n", x="t", y="v").points == 2
+
+
+@pytest.mark.parametrize(
+    "layout", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M", "%d %b %Y", '"%B %d, %Y"']
+)
+def test_dates_become_days_and_say_so(read, layout):
+    dates = pd.to_datetime(["2024-02-03", "2024-01-31", "2024-03-01"])
+    problem = read("when,v\n" + "".join(f"{date.strftime(layout)},{k}.5\n" for k, date in enumerate(dates)))
+    np.testing.assert_array_equal(problem.data, [[3, 0, 30], [0.5, 1.5, 2.5]])
+    assert problem.labels[0] == "when (days since 2024-01-31)"
+
+
+def test_a_workbook(tmp_path):
+    table = pd.DataFrame(
+        {"When": pd.to_datetime(["2024-01-01 12:00", None, "2024-01-03 00:00"]), "v": [1.234, 5, 1e-9 / 3]}
+    )
+    with pd.ExcelWriter(tmp_path / "data.xlsx") as writer:
+        table.to_excel(writer, index=False, startrow=2, startcol=1)
+        writer.book.active["B1"] = "Run 7"
+    problem = ls.open_problem(tmp_path / "data.xlsx", x="when")
+    np.testing.assert_allclose(problem.data, [[0.5, 2], [1.234, 1e-9 / 3]], rtol=1e-15)
+    assert problem.notes == ("1 row with a missing value dropped, at line 5",)
+    (tmp_path / "data.xlsx").write_text("t,v")
+    with pytest.raises(ls.InputError, match="not a workbook"):
+        ls.open_problem(tmp_path / "data.xlsx")
+
+
+def test_a_formula_may_name_columns(read):
+    text = "X1,x2,k,y\n1,2,3,4\n5,6,7,8\n"
+    problem = read(text, y="y", model="b*x1 + x2*y")
+    assert (problem.layout.names, problem.labels) == (("b", "y"), ("x2, X1", "y"))
+    assert ls.grid(problem, {}).loss.item() == np.mean([(1 + 2 - 4) ** 2, (5 + 6 - 8) ** 2])
+    assert read(text, x="k", y="y", model="k*x + x2").layout.names == ("k",)
+
+
+def test_too_many_rows_are_refused(read):
+    with pytest.raises(ls.InputError, match="limit of 1,000,000 rows"):
+        read("1,2\n" * 1_100_000)
