@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-EXPERIMENTS := cut_off tuning noise momentum reward loss_surface six_starts
+EXPERIMENTS := cut_off tuning noise momentum reward loss_surface six_starts fitting
 
 .PHONY: demo test lint bench experiments figures nist
 

@@ -141,7 +141,8 @@ def _mark_minima(ax: Axes, palette: Palette, names: list[str]) -> list[Artist]:
             ax.plot(x, y, color=palette.table[index], mec=INK, path_effects=HALO, clip_on=False, **style)  # type: ignore[arg-type]
             place = ax.transAxes.inverted().transform(ax.transData.transform((x, y)))
             crowded = any(np.abs(place - other).max() < 0.035 for other in marked)
-            offset = {"xytext": (-7, -12) if crowded else (7, 5), "ha": "right" if crowded else "left"}
+            rise = -12 if crowded or place[1] > 0.95 else 5
+            offset = {"xytext": (-7 if crowded else 7, rise), "ha": "right" if crowded else "left"}
             ax.annotate(str(index), (x, y), textcoords="offset points", fontsize=9, path_effects=HALO, **offset)  # type: ignore[arg-type]
             marked.append(place)
     ax.set(xlim=(left, right), ylim=(bottom, top))

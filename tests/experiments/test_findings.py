@@ -12,7 +12,7 @@ from PIL import Image
 from support import SINUSOID_MINIMA, Y
 
 ROOT = Path(__file__).parents[2]
-PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("sinusoid.md", "optimisers.md"))
+PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("sinusoid.md", "optimisers.md", "fitting.md"))
 
 
 @pytest.fixture
@@ -115,6 +115,16 @@ def test_tuning(found):
     assert wells["loss"][0] < wells["loss"][1]
     assert wells["sharpness"][0] > 30 * wells["sharpness"][1]
     assert wells["lowest_rate_that_ends_in_the_wide_well"][0] > wells["limit_of_the_sharp_well"][0]
+
+
+def test_fitting(found):
+    def wording(lines):
+        return {" ".join(re.sub(r"-?\d[\d.,]*", "#", line).split()) for line in lines}
+
+    assert wording(found["quoted"]) <= wording(found["printed"])
+    for fact in ("period 6.84 days", "--set b=8.8", " 8.8496", " 0.70999", " 2.4449", " 0.4152", " 8.74"):
+        assert fact in "".join(found["quoted"])
+        assert fact in "".join(found["printed"])
 
 
 def test_the_docs_have_their_figures_and_stay_small():
