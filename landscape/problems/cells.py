@@ -8,10 +8,18 @@ import pandas as pd
 
 from landscape.errors import InputError
 
-NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+_THOUSANDS = {
+    ",": r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?",
+    ".": r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?",
+}
+_SPACER = "[\xa0\u202f'\u2019]"
+_SPACED = rf"[-+−]?[1-9]\d{{0,2}}({_SPACER}\d{{3}})+([.,]\d+)?"
+_PLAIN = r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?"
+NUMBER = re.compile(f"({'|'.join([_PLAIN, _SPACED, *_THOUSANDS.values()])})")
 SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
 MISSING = re.compile(rf"|[-+]?inf|na[nt]|n/?a|null|none|-+|[–—.?]|{SHEET_ERROR}", re.IGNORECASE)
-GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+DECIMAL_COMMA = re.compile(rf"(?!({_THOUSANDS[',']})$)(?=.*,){NUMBER.pattern}")
 
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DAYS = (
@@ -35,16 +43,26 @@ class Column:
             raise InputError(f"{self.source}, line {line}: {self.text[line]!r} in {self.name!r} {cause}.")
 
     def numbers(self) -> np.ndarray:
+        self.refuse(~self.text.str.fullmatch(NUMBER), "is text, not a plain number")
         text = self.text
-        self.refuse(~text.str.fullmatch(NUMBER), "is text, not a plain number")
+        grouped = text[~text.str.fullmatch(_PLAIN)]
+        for mark, pattern in _THOUSANDS.items():
+            if grouped.str.fullmatch(pattern).any():  # 1,234.5 or 1,234,567 settles what the column's 1,234 means
+                text = text.mask(text.str.fullmatch(pattern), text.str.replace(mark, ""))
+                self.refuse(text.str.contains(mark, regex=False), f"has a decimal {mark!r}, which others group by")
+                return self._finite(text)
         commas, points = text.str.contains(",", regex=False), text.str.contains(".", regex=False)
         if points.any():
             self.refuse(commas, "has a comma where other rows have a decimal point. Save the numbers in one style")
         # 1,234 may be a little over one or over a thousand, and so may 1.234 in a file that has decimal commas.
         marked = commas if commas.any() else points & self.beside_decimal_commas
-        if text[marked].str.fullmatch(GROUPED).all() and not (commas.any() and self.beside_decimal_commas):
+        if text[marked].str.fullmatch(_AMBIGUOUS).all() and not (commas.any() and self.beside_decimal_commas):
             self.refuse(marked, "may have a decimal mark or a thousands separator. Save it with decimal points alone")
-        values = text.str.replace(",", ".").str.replace("−", "-").to_numpy().astype(float)
+        return self._finite(text)
+
+    def _finite(self, text: pd.Series) -> np.ndarray:
+        plain = text.str.replace(",", ".").str.replace("−", "-").str.replace(_SPACER, "", regex=True)
+        values = plain.to_numpy().astype(float)
         self.refuse(pd.Series(~np.isfinite(values), text.index), "is too large")
         return values
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pandas as pd
 
 from landscape.errors import InputError, brief, listing
-from landscape.problems.cells import GROUPED, MISSING, NUMBER, SHEET_ERROR, Column
+from landscape.problems.cells import DECIMAL_COMMA, MISSING, NUMBER, SHEET_ERROR, Column
 
 MOST_BYTES = 100_000_000
 MOST_ROWS = 1_000_000
@@ -67,9 +67,7 @@ class Table:
         return found, missing.index[missing].tolist()
 
     def _has_decimal_commas(self) -> bool:
-        cells = self.cells.head(1000).stack()
-        with_comma = cells[cells.str.contains(",", regex=False)]
-        return bool((with_comma.str.fullmatch(NUMBER) & ~with_comma.str.fullmatch(GROUPED)).any())
+        return bool(self.cells.head(1000).stack().str.fullmatch(DECIMAL_COMMA).any())
 
 
 def read_table(path: Path) -> Table:

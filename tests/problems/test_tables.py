@@ -28,6 +28,9 @@ def read(tmp_path):
         "t,v\n(s),(m/s)\n1,2.5\n2,-4\n3.25,1e3\n",
         "t,v,\n1,2.5,\n2,-4,\n3.25,1e3,\n",
         "# t v\n1 2.5\n2 -4\n3.25 1e3\n",
+        't,v\n1,2.5\n2,-4\n3.25,"1,000.00"\n',
+        "t;v\n1;2,5\n2;-4\n3,25;1.000,0\n",
+        "t;v\n1;2,5\n2;-4\n3,25;1\xa0000\n",
     ],
 )
 def test_forms_of_one_table(read, text):
@@ -38,6 +41,10 @@ def test_forms_of_one_table(read, text):
 
 def test_a_table_with_no_header_keeps_its_first_row(read):
     np.testing.assert_array_equal(read("1,2\n3,4\n").data, [[1, 3], [2, 4]])
+
+
+def test_one_plain_case_settles_a_column_of_thousands(read):
+    np.testing.assert_array_equal(read('1,"2,000,000"\n2,"3,500"\n3,7\n').data[1], [2e6, 3500, 7])
 
 
 def test_columns_by_name_case_or_number(read):
@@ -68,6 +75,8 @@ def test_a_short_header_is_never_shifted(read):
         ("t,v\n1,2\n2,3,4\n3,4\n", "line 3: it has 3 value"),
         ('t,v\n1,"1,234"\n2,567\n', "decimal mark or a thousands separator"),
         ("t;v\n1,5;1.234\n2;567\n", "decimal mark or a thousands separator"),
+        ("t;v\n1;1,234.5\n2;1,5\n", "line 3: '1,5' in 'v' has a decimal ','"),
+        ("t;v\n1;1,234.5\n2;1.234,5\n", "line 3: '1.234,5' in 'v' has a decimal ','"),
         ("a,b,c\n1,2,3\n", "Choose among them"),
         ("t,v\n", "no rows of numbers"),
         ("", "no rows of numbers"),
