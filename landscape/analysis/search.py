@@ -102,7 +102,7 @@ class _Search:
             fair, space = self._screened(self._along(name, leaders[0], self._count(_MAPPED)))[0], scan.count
         starts = pd.DataFrame(np.vstack([own, fair, leaders]), columns=problem.layout.names)[guesser.free]
         sampled = np.repeat([False, True, False], [len(own), len(fair), len(leaders)])
-        return Findings(starts, sampled, space, self._ordinary(leaders), self._record(fair, space, scanned))
+        return Findings(starts, sampled, space, self._ordinary(), self._record(fair, space, scanned))
 
     def _count(self, budget: tuple[float, int, int]) -> int:
         work, least, most = budget
@@ -218,7 +218,8 @@ class _Search:
         chosen = ranked[np.unique(group[ranked], return_index=True)[1][:most]]
         return points[chosen], losses[chosen]
 
-    def _ordinary(self, leaders: np.ndarray) -> np.ndarray:
+    def _ordinary(self) -> np.ndarray:
+        leaders = self._leaders(self.runs)[0]  # all of them, since a runaway can end at any number of losses
         usual = np.array([self.guesser.magnitudes[name] for name in self.problem.layout.names])
         solved = np.isin(self.problem.layout.names, self.guesser.linear.coefficients)
         return leaders[(np.abs(leaders) <= 100 * usual)[:, solved].all(axis=1).argmax()]

@@ -172,4 +172,7 @@ def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     descent = next(iter(schema.descents(result).values()))
     unit = np.array([descent["units"].get(name, 0.0) for name in result["parameter"].values])
     losses = np.where(np.abs(losses) > 1e-22 * descent["loss_scale"], losses, 0)
-    return losses, np.where(np.abs(params) > 1e-10 * unit, params, 0)
+    # The units are those of the best fit. At another minimum, a far smaller number may matter.
+    with np.errstate(over="ignore", invalid="ignore"):
+        faint = result["minimum_sharpness"].values[:, None] * params**2 < 1e-12 * descent["loss_scale"]
+    return losses, np.where(faint & (np.abs(params) <= 1e-10 * unit), 0, params)

@@ -99,6 +99,13 @@ def test_no_finite_best_fit(formula, growth):
     assert report(ls.basins(ls.curve(formula, x, growth(x))))["runaway"]
 
 
+def test_a_runaway_does_not_set_the_scales_of_a_minimum():
+    x = np.linspace(0, 2, 32)
+    result = ls.basins(ls.curve("a*exp(x/tau) + k", x, 3 * x + 1 + 0.1 * np.sin(9 * x * x)).bound(k=(0, np.inf)))
+    assert (result.basin.values[np.isclose(result.final_loss, result.minimum_loss[0], rtol=1e-9)] == 0).all()
+    assert result.safe_low.sel(parameter="tau") < 0.7
+
+
 def test_aliases_of_nightly_sampling_are_named():
     rng = np.random.default_rng(0)
     t = np.sort(rng.choice(60, 32, replace=False) + rng.uniform(0, 0.25, 32))
