@@ -83,7 +83,7 @@ def main() -> None:
     text = table.map(lambda cell: f"{cell[1]:,}" if cell[0] else "FAILS").assign(
         errors=[f"{e:.1e}" for e in errors.values()]
     )
-    text.loc["solved"] = [*table.map(lambda cell: cell[0]).sum(), ""]
+    text.loc["solved"] = [*table.map(lambda cell: cell[0]).sum().astype(str), ""]
     text.loc["median"] = [
         *(f"{np.median([n for ok, n in table[c] if ok] or [np.nan]):,.0f}" for c in table),
         f"{np.median(list(errors.values())):.1e}",
