@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from landscape.analysis.jobs import check_result_fits, first_survey, labelled
@@ -33,6 +34,7 @@ def basins(
     seeds: int | None = None,
     within: float | None = None,
     report: bool | None = None,
+    refine: bool = False,
     block_size: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -43,7 +45,8 @@ def basins(
     With no learning rate, the problem is centred and scaled. `seeds` adds an axis of that many seeds for the
     minibatches. `within` records the steps that each run needs until only that share of its way down is left. Where an
     axis is a setting of the optimiser, it is 1e-4 unless given. `report`, which a search turns on, adds standard
-    errors, periods, the safe starts around the best fit and the restarts that it takes to find it.
+    errors, periods, the safe starts around the best fit and the restarts that it takes to find it. `refine`
+    runs a grid in full only near its boundaries, and fills in the other labels. It can miss an island.
 
     >>> import landscape as ls
     >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
@@ -51,15 +54,20 @@ def basins(
     ([-1, 0, 1], [1.0, 1.8004])
     """
     execution = Execution(block_size, threads, progress)
-    if axes is None and seeds is None and needs_search(problem):
+    searches = axes is None and seeds is None and needs_search(problem)
+    if refine and (searches or isinstance(axes, pd.DataFrame)):
+        raise InputError("Only a grid can be refined, and not samples or a search. Give its axes with --vary.")
+    if refine and within is not None:
+        raise InputError("A refined map cannot count steps to converge, since most of its cells are never run.")
+    if searches:
         survey, result = _searched(problem, descent, within, execution)
         return result if report is False else with_report(result, survey)
     starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
-    if within is None and starts.values.keys() - {"seed", *problem.layout.names}:
+    if within is None and not refine and starts.values.keys() - {"seed", *problem.layout.names}:
         within = schema.WITHIN
     plan = make_plan(problem, starts, descent, within)
     check_result_fits(plan, 1)
-    survey, rows = first_survey(plan, execution, "Mapping")
+    survey, rows = first_survey(plan, execution, "Mapping", refine)
     if starts.size > 1 and not rows["steps"].any() and (rows["status"] == Status.DIVERGED).all():
         _check_defined(problem, starts)
     result = labelled("basins", survey, plan.axes, rows)

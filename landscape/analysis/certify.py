@@ -68,7 +68,7 @@ def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
     if len(doubtful := np.flatnonzero((status == Status.MINIMUM) & singular)):
         ends, shapes = rows_of(flow, doubtful), rows_of(shape, doubtful)
         status[doubtful], loose[doubtful] = _try_null_directions(surface, scales, ends, shapes, size[doubtful])
-    return Rest(status, flow.point, flow.loss, flow.hessian, flow.curvatures[:, -1], singular, loose)
+    return Rest(status, flow.point, flow.loss, flow.hessian, flow.curvatures.max(axis=1), singular, loose)
 
 
 def _shape(flow: Flow, size: np.ndarray, scale: np.ndarray) -> _Shape:

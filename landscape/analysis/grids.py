@@ -5,6 +5,7 @@ import xarray as xr
 
 from landscape.analysis.plan import MOST_FREE_PARAMETERS
 from landscape.analysis.profiles import profile_over
+from landscape.analysis.quadratics import linear_axes, quadratic_grid
 from landscape.analysis.starts import GivenAxes, checked_axes, points_at, sweep_settings
 from landscape.axes import check_memory
 from landscape.errors import InputError
@@ -13,6 +14,8 @@ from landscape.problems.problem import Problem
 from landscape.results.schema import stamped
 from landscape.sweep.executor import Execution, gather, sweep
 from landscape.sweep.surface import Surface
+
+_CELLS_FOR_TABLES = 2000  # fewer are evaluated in less time than tables take to build
 
 
 def grid(
@@ -51,6 +54,10 @@ def grid(
 
     check_memory(points.size, 24 if problem.penalty else 8)
     surface = Surface.of(problem, points.size)
+    if points.size >= _CELLS_FOR_TABLES and surface.objective.harmonic:
+        surface = surface.tabulated(points_at(problem, points.sample(64), 64))
+    if linear := linear_axes(surface, points):
+        return stamped(quadratic_grid(problem, points, linear, execution), "grid", settings)
 
     def job(index: np.ndarray) -> dict[str, np.ndarray]:
         return surface.loss_parts(points_at(problem, points.at(index), len(index)))

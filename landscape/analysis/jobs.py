@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from landscape.analysis.plan import Plan, make_plan
+from landscape.analysis.refining import refined
 from landscape.analysis.starts import GivenAxes, checked_axes
 from landscape.analysis.survey import Survey
 from landscape.axes import Axes, check_memory
@@ -84,11 +85,13 @@ def labelled(
     return stamped(result, kind, survey.settings(rows))
 
 
-def first_survey(plan: Plan, execution: Execution, title: str) -> tuple[Survey, dict[str, np.ndarray]]:
+def first_survey(
+    plan: Plan, execution: Execution, title: str, refine: bool = False
+) -> tuple[Survey, dict[str, np.ndarray]]:
     """Label the plan's own axes. If our rate was too high for a minimum that the probe missed, start again lower."""
     for _ in range(4):
         survey = Survey(plan, execution)
-        rows = survey.run(plan.axes, title)
+        rows = refined(survey, title) if refine else survey.run(plan.axes, title)
         if not (plan.automatic and plan.descent.is_sgd and survey.sharpest_not_held > plan.sharpest):
             break
         plan = replace(plan, sharpest=survey.sharpest_not_held)

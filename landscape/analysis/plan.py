@@ -1,6 +1,6 @@
 """Everything about a descent that is decided once for the whole sweep: whose run it is, the rate, the precision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -23,6 +23,7 @@ from landscape.problems.defaults import with_starts_from_data
 from landscape.problems.problem import Problem
 from landscape.results.status import Status
 from landscape.sweep.descending import Descender, Runs
+from landscape.sweep.finishing import Stillness
 from landscape.sweep.surface import Surface
 
 MOST_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
@@ -118,7 +119,19 @@ class Plan:
         recipe, points = self.descent.recipe(), self.problem.points or 0
         # Squared, since a block may hold a few runs of every kind.
         alike = self.surface.runs // len(set(zip(self.probe.steps, self.probe.batch_size, strict=True))) ** 2
-        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, alike, seeds)
+        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, alike, seeds, self._stillness())
+
+    @cached_property
+    def labelling_descender(self) -> Descender:
+        """It lets a run go once only rounding still moves it."""
+        unit = np.ones(self.problem.layout.size)
+        unit[self.surface.objective.free] = self.scales.unit
+        return replace(self.descender, stillness=self._stillness(unit / self.descender.scale))
+
+    def _stillness(self, unit: np.ndarray | None = None) -> Stillness | None:
+        """An adaptive optimiser can burst out of a rest, and a schedule of the user's own can raise the rate."""
+        steady = self.descent.is_sgd and not any(map(callable, self.descent.arguments.values()))
+        return Stillness(unit) if steady else None
 
     @cached_property
     def probe(self) -> Runs:
@@ -243,15 +256,11 @@ def make_plan(
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
     surface = Surface.of(working, axes.size)
-    return Plan(
-        problem,
-        axes,
-        descent,
-        automatic,
-        centring,
-        surface.narrow if descent.is_lm else surface,
-        within and float(within),
-    )
+    if descent.is_lm:
+        surface = surface.narrow
+    elif surface.objective.harmonic:
+        surface = surface.tabulated(points_at(problem, axes.sample(_PROBE_STARTS), _PROBE_STARTS))
+    return Plan(problem, axes, descent, automatic, centring, surface, within and float(within))
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:

@@ -34,7 +34,10 @@ class Survey:
 
     def run(self, axes: Axes, title: str) -> dict[str, np.ndarray]:
         """Each run's end, `status` and `sighting`, with one row for each point of the axes."""
-        plan, _ = self.plan, self.plan.signer  # measured once, before the threads start
+        plan, _ = (
+            self.plan,
+            (self.plan.signer, self.plan.labelling_descender),
+        )  # measured once, before the threads start
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
         bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + (WATCHED if plan.within else 16) * (3 * size + 6))
 
@@ -100,9 +103,11 @@ class Survey:
         if len(params):
             surface = Surface.of(plan.problem, plan.surface.runs)
             raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
-            sharpness = (
-                (surface.narrow if plan.descent.is_lm else surface).settle(params, raw, most_steps=1).curvatures[:, -1]
-            )
+            if plan.descent.is_lm:
+                surface = surface.narrow
+            elif plan.surface.cells:  # the sweep's own kernel, which is already compiled
+                surface = surface.tabulated(params)
+            sharpness = surface.settle(params, raw, most_steps=1).curvatures.max(axis=1)
         parts = plan.surface.loss_parts(found.point) if plan.problem.penalty else {}
         columns = parts | {
             "loss": found.loss,

@@ -49,7 +49,7 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     def samples(steps: int) -> np.ndarray:
         return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)
 
-    paths = plan.descender.descend(runs, samples)
+    paths = plan.labelling_descender.descend(runs, samples)
     tails = paths.params[:, watched:]
     ends = plan.described(tails[:, -1], "final_") | {"steps": paths.sound_steps}
     blown = _blew_up(plan, runs, tails[:, -1], ends["final_loss"]) | (paths.sound_steps < runs.steps)

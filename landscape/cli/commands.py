@@ -57,6 +57,7 @@ def grid(context: typer.Context) -> None:
         "basins --vary b=0.05:3:600 --set a=0.5 --fix d=0 --lr 0.01 --momentum 0.9",
         "basins --vary momentum=0:0.99:64 --vary learning_rate=1e-4:1:128:log --set b=1.3 --colour steps",
         "basins --vary learning_rate=1e-4:0.1:log --vary momentum=0.8,0.9,0.99 --set b=1.3 --random 60",
+        "basins --vary a=0.1:2:1024 --vary b=0.05:3:1024 --lr 0.01 --refine",
         "basins --vary a=-2:2 --vary b=0:3 --vary c=-3:3 --sobol 4096",
         "basins --vary b=0.05:3:600 --penalty=-w*a --set w=0.5 --lr 0.001",
         "basins data.csv --x YEAR --y SUNACTIVITY --json",
@@ -64,11 +65,13 @@ def grid(context: typer.Context) -> None:
         "basins mine.py:problem --vary u=-5:5 --vary v=-5:5 --optimizer adam --lr 0.05",
     )
 )
-@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.OPTIMISER, o.SEEDS, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.REPORT, o.THREADS)
+@o.takes(
+    o.PROBLEM, o.AXES, o.SAMPLING, o.OPTIMISER, o.SEEDS, o.WITHIN, o.OUTPUT, o.MAP_VIEW, o.REFINE, o.REPORT, o.THREADS
+)
 def basins(context: typer.Context) -> None:
     """Label each start by the minimum it reaches. Writes basins.png and basins.nc unless -o is given."""
     request = _request(context)
-    axes, options = request.axes(), request.options("seeds", "within", "threads")
+    axes, options = request.axes(), request.options("seeds", "within", "refine", "threads")
     request.finish(
         ls.basins(request.problem, axes, request.chosen_descent(), report=not context.params["no_report"], **options)
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
+from landscape.cli.cache import keep_compiled_code
 from landscape.cli.commands import app
 from landscape.errors import InputError
 
@@ -28,6 +29,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     sys.unraisablehook = _stop_if_interrupted
+    keep_compiled_code()
     status = run(sys.argv[1:])
     if status == INTERRUPTED:
         _stop()

@@ -157,6 +157,11 @@ REPORT: Group = {
         bool, "Output", "--no-report", default=False, help="Skip the errors, the safe starts and the restarts."
     )
 }
+REFINE: Group = {
+    "refine": _option(
+        bool, "Problem", "--refine", default=False, help="Run only the cells near boundaries. It can miss an island."
+    )
+}
 TOLERANCE: Group = {"tolerance": _option(float, "Output", help="The width of a bracket. By default 1e-6 of the range.")}
 RESULT: Group = {
     "source": (

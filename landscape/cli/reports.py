@@ -96,7 +96,7 @@ def _statuses(result: xr.Dataset) -> str:
     elsewhere = result["final_loss"].values[~np.isin(result["status"], (Status.MINIMUM, Status.DIVERGED))]
     comparable = result.sizes["minimum"] and not changing_constants(result) and not findings.warning(result)
     margin = 1e-9 * next(iter(schema.descents(result).values()))["loss_scale"]
-    if comparable and (lowest := elsewhere.min(initial=np.inf)) < result["minimum_loss"].values[0] - margin:
+    if comparable and (lowest := np.nanmin(elsewhere, initial=np.inf)) < result["minimum_loss"].values[0] - margin:
         text += f"\nRuns that reached no minimum got as low as {lowest:.6g}, so minimum 0 is not the best fit."
     return text
 

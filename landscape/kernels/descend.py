@@ -1,6 +1,6 @@
 """One run of an optimiser, advanced a segment at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -70,9 +70,7 @@ def advance(
         def loss_at(position: Any) -> jax.Array:
             params = params_at(position)
             trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
-            loss = replace(objective, tuned=False).value(
-                jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch
-            )
+            loss = objective.differentiable_value(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
             return loss / setting.loss_scale
 
         raw = objective.gradient(params_at(position), batch)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from typing import Any
@@ -10,9 +11,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from landscape.numerics.sums import mean_over_points
+from landscape.kernels.spectral import spectral_loss
+from landscape.numerics.sums import computed_once, mean_over_points
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.expression import Formula
+from landscape.problems.harmonic import Harmonic, as_harmonic
 from landscape.problems.isolation import IsolatedLoss
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
@@ -20,12 +23,29 @@ from landscape.problems.problem import Problem
 
 Derivatives = tuple[jax.Array, jax.Array, jax.Array]
 
-# The tuned path writes out every derivative, so its compile time grows with the square of this.
-_MOST_TUNED_PARAMETERS = 12
+# Every derivative of a looped or spectral loss is written out, so compile time grows with the square of this.
+_MOST_WRITTEN_OUT = 12
+
+# A spectral loss is trusted where it is at least this share of the terms that cancel in it. The flow needs it only
+# against the data's spread.
+_TRUSTED_LOSS = 1e-5
+_TRUSTED_SPREAD = 1e-4
 
 # With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
 _SAFE_WHEN_WIDE |= {"sin", "cos", "exp", "log", "tanh", "sigmoid"}
+
+
+class Way(Enum):
+    """How the loss is computed. All but the plain way give NaN where they cannot be trusted."""
+
+    PLAIN = auto()
+    QUICK_SINES = auto()
+    """With polynomial sines."""
+    LOOPED = auto()
+    """With those, and a loop over the points, so that vector lanes run along the runs."""
+    SPECTRAL = auto()
+    """From tables, which take the place of the batch."""
 
 
 @dataclass(frozen=True)
@@ -37,18 +57,10 @@ class Objective:
     layout: Layout
     fixed: tuple[int, ...]
     bounds: tuple[tuple[int, float, float], ...]
-    tuned: bool
-    """Whether to use polynomial sines and a loop over the points. Only formulas on a CPU do."""
-    quick_sines: bool = False
-    """Whether to use polynomial sines with no such loop. Either way, they give NaN beyond their range."""
+    way: Way
 
     @staticmethod
     def of(problem: Problem) -> "Objective":
-        tuned = (
-            tree_of(problem.loss) is not None
-            and problem.layout.size <= _MOST_TUNED_PARAMETERS
-            and jax.default_backend() == "cpu"
-        )
         loss = problem.loss
         try:
             hash(loss)
@@ -57,27 +69,40 @@ class Objective:
         loss = loss if isinstance(loss, LeastSquares) else IsolatedLoss(loss)
         fixed = tuple(sorted(map(problem.index_of, problem.fixed)))
         bounds = tuple(sorted((problem.index_of(name), *span) for name, span in problem.bounds.items()))
-        return Objective(loss, problem.penalty, problem.layout, fixed, bounds, tuned)
+        return Objective(loss, problem.penalty, problem.layout, fixed, bounds, Way.PLAIN).direct
 
     @property
     def plain(self) -> "Objective":
-        return replace(self, tuned=False, quick_sines=False)
+        return replace(self, way=Way.PLAIN)
 
     @property
-    def has_limited_range(self) -> bool:
-        return self.tuned or self.quick_sines
+    def direct(self) -> "Objective":
+        """The quickest way that visits each point."""
+        loops = tree_of(self.loss) and self.layout.size <= _MOST_WRITTEN_OUT and jax.default_backend() == "cpu"
+        return replace(self, way=Way.LOOPED if loops else Way.PLAIN)
 
     @property
-    def _untuned_loss(self) -> Callable[[Any, Any], jax.Array]:
+    def harmonic(self) -> Harmonic | None:
+        """The model's parts, if its loss can be spectral."""
         tree = tree_of(self.loss)
-        return LeastSquares(Formula(tree, fast_trig=True)) if tree and self.quick_sines else self.loss
+        return as_harmonic(tree) if tree and self.layout.size <= _MOST_WRITTEN_OUT else None
+
+    @property
+    def is_written_out(self) -> bool:
+        return self.way in (Way.LOOPED, Way.SPECTRAL)
+
+    @property
+    def _whole_loss(self) -> Callable[[Any, Any], jax.Array]:
+        tree = tree_of(self.loss)
+        return LeastSquares(Formula(tree, fast_trig=True)) if tree and self.way != Way.PLAIN else self.loss
 
     @cached_property
     def compiler_options(self) -> tuple[tuple[str, Any], ...]:
-        if not self.tuned or (tree := tree_of(self.loss)) is None:
+        if not self.is_written_out or (tree := tree_of(self.loss)) is None or jax.default_backend() != "cpu":
             return ()
         # XLA would split even a microsecond's loop between threads, though each core has a tile of its own.
-        unsplit = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
+        # It would also hand a sum of four numbers to a library.
+        unsplit = ("xla_disable_hlo_passes", "cpu-parallel-task-assigner,dot-library-rewriter")
         nodes = [*tree.walk(), *(self.penalty.tree.walk() if self.penalty else [])]
         if all(node.operation in _SAFE_WHEN_WIDE for node in nodes):
             return unsplit, ("xla_cpu_prefer_vector_width", 512)
@@ -107,22 +132,31 @@ class Objective:
         loss = self.data_loss(params, batch)
         return loss + self.penalty(self.layout, params) if self.penalty else loss
 
+    def differentiable_value(self, params: Any, batch: Any) -> jax.Array:
+        """The loss, in a form that an optimiser can differentiate for itself."""
+        if self.way == Way.SPECTRAL:
+            return self.plain.value(params, batch.points)
+        return (self.plain if self.way == Way.LOOPED else self).value(params, batch)
+
     def data_loss(self, params: Any, batch: Any) -> jax.Array:
         own = self.layout.own(params)
-        if not self.tuned:
-            return self._untuned_loss(own, batch)
-        return mean_over_points(lambda row: [self._one_point(own, row)], batch, group=4)[0]
+        if self.way == Way.SPECTRAL:
+            loss, size = self._spectral_loss(own, batch)
+            return jnp.where(loss > _TRUSTED_LOSS * size, loss, jnp.nan)
+        if self.way == Way.LOOPED:
+            return self._means(lambda row: [self._term(own, row)], batch, group=4)[0]
+        return self._whole_loss(own, batch)
 
     def gradient(self, params: Any, batch: Any) -> Any:
-        if not self.tuned:
+        if not self.is_written_out:
             return self.without_fixed(jax.grad(self.value)(params, batch))
         names = self._free_names
 
         def terms(row: Any) -> list[jax.Array]:
-            gradient = jax.grad(self._one_point)(self.layout.own(params), row)
+            gradient = jax.grad(self._term)(self.layout.own(params), row)
             return [gradient[name] for name in names]
 
-        means = dict(zip(names, mean_over_points(terms, batch, group=5), strict=True))
+        means = dict(zip(names, self._means(terms, batch, group=5), strict=True))
         values = self.layout.pick(params, self.layout.names)
         leaves = [means.get(name, jnp.zeros_like(value)) for name, value in values.items()]
         gradient = jax.tree.unflatten(self.layout.structure, leaves)
@@ -132,9 +166,9 @@ class Objective:
 
     def derivatives(self, vector: jax.Array, batch: Any) -> Derivatives:
         """The loss at a flat vector, with its gradient and Hessian over the free parameters."""
-        if not self.tuned:
+        if not self.is_written_out:
             return self._derivatives_of(lambda params: self.value(params, batch), vector)
-        fit = self._tuned_derivatives(self.layout.own(self.layout.unflatten(vector)), batch)
+        fit = self._written_derivatives(self.layout.own(self.layout.unflatten(vector)), batch)
         if self.penalty is None:
             return fit
         return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
@@ -159,20 +193,23 @@ class Objective:
         hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
         return loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2
 
-    def _tuned_derivatives(self, params: dict[str, jax.Array], batch: Any) -> Derivatives:
+    def _written_derivatives(self, params: dict[str, jax.Array], batch: Any) -> Derivatives:
         names = self._free_names
         pairs = list(combinations_with_replacement(range(len(names)), 2))
 
         def terms(row: Any) -> list[jax.Array]:
             # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
             def gradient_at(name: str, value: jax.Array) -> dict[str, jax.Array]:
-                return jax.grad(self._one_point)({**params, name: value}, row)
+                return jax.grad(self._term)({**params, name: value}, row)
 
-            loss, gradient = jax.value_and_grad(self._one_point)(params, row)
+            loss, gradient = jax.value_and_grad(self._term)(params, row)
             rows = [jax.jvp(partial(gradient_at, n), [params[n]], [jnp.ones_like(params[n])])[1] for n in names]
             return [loss, *(gradient[name] for name in names), *(rows[i][names[j]] for i, j in pairs)]
 
-        loss, *means = mean_over_points(terms, batch, group=2)
+        loss, *means = self._means(terms, batch, group=2)
+        if self.way == Way.SPECTRAL:
+            size = self._spectral_loss(params, batch)[1]
+            loss = jnp.where(loss + batch.spectrum.spread > _TRUSTED_SPREAD * size, loss, jnp.nan)
         upper = dict(zip(pairs, means[len(names) :], strict=True))
         hessian = [[upper[min(i, j), max(i, j)] for j in range(len(names))] for i in range(len(names))]
         return loss, jnp.array(means[: len(names)]), jnp.array(hessian)
@@ -181,32 +218,23 @@ class Objective:
     def _free_names(self) -> list[str]:
         return [self.layout.names[index] for index in self.free]
 
-    def _one_point(self, params: Any, row: Any) -> jax.Array:
-        tree = tree_of(self.loss)
-        assert tree is not None
-        return LeastSquares(Formula(tree, fast_trig=True)).residuals(params, row) ** 2
+    def _means(self, terms: Callable[[Any], list[jax.Array]], batch: Any, group: int) -> list[jax.Array]:
+        if self.way == Way.SPECTRAL:
+            return computed_once(partial(terms, batch), batch.spectrum.cells_per_omega >= 0)
+        return mean_over_points(terms, batch, group)
 
+    def _term(self, params: Any, row: Any) -> jax.Array:
+        """One point's loss or, since tables are a batch of one, the whole of it."""
+        return self._spectral_loss(params, row)[0] if self.way == Way.SPECTRAL else self._whole_loss(params, row)
 
-def evaluate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
-    """The data's loss, with no penalty, at a flat vector of parameters."""
-    return objective.data_loss(objective.layout.unflatten(vector), data)
-
-
-def differentiate(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
-    """The gradient at a flat vector of parameters."""
-    return objective.layout.flatten(objective.gradient(objective.layout.unflatten(vector), data))
-
-
-def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
-    """A curve's residuals, projected onto a few directions."""
-    data, directions = shared
-    assert isinstance(objective.loss, LeastSquares)
-    return objective.loss.residuals(objective.layout.own(objective.layout.unflatten(vector)), data) @ directions
+    def _spectral_loss(self, params: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
+        assert self.harmonic is not None
+        return spectral_loss(self.harmonic, params, batch.spectrum)
 
 
 def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
     """The slopes of a curve's residuals, by point and parameter. Those along fixed parameters are zero."""
-    loss, layout = objective._untuned_loss, objective.layout
+    loss, layout = objective._whole_loss, objective.layout
     assert isinstance(loss, LeastSquares)
 
     def residuals(free: jax.Array) -> jax.Array:
@@ -218,19 +246,3 @@ def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
         if objective.fixed
         else slopes
     )
-
-
-def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
-    """A curve's values at some rows of x."""
-    x, rows = shared
-    assert isinstance(objective.loss, LeastSquares)
-    values = objective.loss.model(objective.layout.own(objective.layout.unflatten(vector)), x)
-    return jnp.broadcast_to(values, jax.tree.leaves(x)[0].shape[:1])[rows]
-
-
-def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array], x_and_sigma: Any) -> jax.Array:
-    """The mean squared difference between a curve's predictions at two vectors of parameters."""
-    assert isinstance(objective.loss, LeastSquares)
-    x, *sigma = x_and_sigma
-    before, after = (objective.layout.own(objective.layout.unflatten(vector)) for vector in vectors)
-    return objective.loss(after, (x, objective.loss.model(before, x), *sigma))

@@ -7,6 +7,8 @@ step in a curved valley ends up its wall, so it is first nudged back down, acros
 A parameter that the flow presses against a bound is pinned: it is given no slope, and a faint curvature.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from landscape.kernels.objective import Objective, differentiate
+from landscape.kernels.objective import Objective, Way
+from landscape.kernels.readings import differentiate
+from landscape.numerics import jacobi
+
+Eigh = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+_lapack_eigh = partial(jnp.linalg.eigh, symmetrize_input=False)
 
 MOST_STEPS = 600
 
@@ -121,14 +128,19 @@ def is_bottomless(flow: Flow) -> np.ndarray:
     return gave_up & (flow.growth.factor > 100) & (flow.loss < 0) & (flow.growth.gain > 0.05 * -flow.loss)
 
 
-def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
+def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array], eigh: Eigh = _lapack_eigh) -> Flow:
     """Take up to `count` more steps."""
     data, scales, count = shared
-    last = flow.steps + count
-    return lax.while_loop(lambda f: (f.steps < last) & ~f.done, lambda f: _step(objective, f, data, scales), flow)
+    last, step = flow.steps + count, partial(_step, objective, data, scales, eigh)
+    return lax.while_loop(lambda flow: (flow.steps < last) & ~flow.done, step, flow)
 
 
-def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
+def settle_many(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
+    """The same, quicker for each run and slower to compile."""
+    return settle(objective, flow, shared, jacobi.eigh if len(objective.free) <= jacobi.MOST_ROWS else _lapack_eigh)
+
+
+def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flow) -> Flow:
     free, first = objective.free, flow.steps == 0
     slopes, stiffness, bend = _live_directions(flow, free, scales)
     # On a ridge a small error decides the outcome, so steps stay short against the time it takes to slide off.
@@ -138,7 +150,8 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     along = -slopes / damping
 
     def shift(along: jax.Array) -> jax.Array:
-        return scales.metric * (flow.directions * along).sum(axis=1)
+        move = scales.metric * (flow.directions * along).sum(axis=1)
+        return jnp.where(flow.pinned, 0, move) if objective.bounds else move  # or rounding lifts it off its bound
 
     def point_after(along: jax.Array) -> jax.Array:
         point = flow.point + jnp.zeros_like(flow.point).at[free].set(shift(along))
@@ -175,7 +188,7 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
         pinned = ((point[free] <= low) & (gradient > 0)) | ((point[free] >= high) & (gradient < 0))
         faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
         gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
-    curvatures, directions = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
+    curvatures, directions = eigh(jnp.where(finite, hessian, 0))
 
     no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss) + ROUNDING * scales.loss
     accepted = finite & (first | ((misfit <= 0.25) & no_rise))
@@ -198,6 +211,8 @@ def _step(objective: Objective, flow: Flow, data: Any, scales: Scales) -> Flow:
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
     new = new._replace(dt=jnp.fmin(dt, 1e150), pace=pace, steps=flow.steps + 1, stalls=stalls)
+    if objective.way == Way.SPECTRAL:  # the tables cannot say what lies ahead, so the flow must be followed directly
+        new = new._replace(loss=jnp.where(finite, new.loss, jnp.nan))
     return _take_stock(new, free, scales)
 
 

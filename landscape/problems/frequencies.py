@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
-import finufft
 import numpy as np
 from scipy.linalg import orth
 
 from landscape.errors import InputError
+from landscape.numerics.spectrum import fourier_sums
 from landscape.problems.curves import columns_of, waves_of
 from landscape.problems.linear import LinearPart
 from landscape.problems.problem import Problem
@@ -133,8 +133,8 @@ class Scan:
         for begin in range(0, self.count, _AT_ONCE):
             size = min(_AT_ONCE, self.count - begin)
             middle = self.first + self.step * (begin + size // 2)
-            overlap, *shared = _fourier_sums(x, strengths, middle, self.step, size)
-            [doubled] = _fourier_sums(2 * x, weight[None] ** 2, middle, self.step, size)
+            overlap, *shared = fourier_sums(x, strengths, middle, self.step, size, 1e-9)
+            [doubled] = fourier_sums(2 * x, weight[None] ** 2, middle, self.step, size, 1e-9)
             # The 2 × 2 normal equations of a cosine and a sine, written with complex numbers.
             even = total - sum(abs(item) ** 2 for item in shared) + 1e-7 * total
             odd = doubled - sum(item**2 for item in shared)
@@ -158,12 +158,6 @@ def dips(values: np.ndarray, most: int) -> np.ndarray:
     padded = np.concatenate([[np.inf], values, [np.inf]])
     places = np.flatnonzero((values <= padded[:-2]) & (values < padded[2:]))
     return places[np.argsort(values[places], kind="stable")[:most]]
-
-
-def _fourier_sums(x: np.ndarray, strengths: np.ndarray, middle: float, step: float, size: int) -> np.ndarray:
-    """Σ strength·exp(iωx) for each row of strengths, at `size` frequencies around `middle`."""
-    turned = np.ascontiguousarray(strengths * np.exp(1j * middle * x))
-    return finufft.nufft1d1(step * x % (2 * np.pi), turned, size, eps=1e-9, nthreads=1).reshape(-1, size)
 
 
 def _bounded(wave: Wave, problem: Problem, usual: float) -> tuple[float, float]:

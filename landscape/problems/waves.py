@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from landscape.problems.expression import OPERATIONS, Node, on_host
+from landscape.problems.expression import Node, apply, number, on_host
 
 Values = Mapping[str, Any]
+ZERO = number(0)
 
 
 @dataclass(frozen=True)
@@ -116,15 +118,24 @@ def _slope_names(node: Node) -> set[str]:
 
 
 def _slope(node: Node, name: str, values: Values) -> Any:
-    """The slope of a node that is linear in `name`. A difference of two values would lose digits to a large phase."""
+    """A difference of two values would lose digits to a large phase."""
+    return on_host(linear_parts(node, name)[0], values)
+
+
+@cache
+def linear_parts(node: Node, name: str) -> tuple[Node, Node]:
+    """For a node that is linear in `name`, its slope against it and what is left at zero."""
     if name not in node.names():
-        return 0.0
+        return ZERO, node
     if node.operation == "name":
-        return 1.0
-    parts = [
-        _slope(argument, name, values)
-        if node.operation in _SUM or name in argument.names()
-        else on_host(argument, values)
-        for argument in node.arguments
-    ]
-    return OPERATIONS[node.operation].host(*parts)
+        return number(1), ZERO
+    is_sum = node.operation in _SUM
+    pairs = [linear_parts(item, name) if is_sum or name in item.names() else (item, item) for item in node.arguments]
+
+    def joined(parts: tuple[Node, ...]) -> Node:
+        if not is_sum and ZERO in parts[: 1 if node.operation == "divide" else 2]:
+            return ZERO
+        return parts[0] if is_sum and parts[1:] == (ZERO,) else apply(node.operation, *parts)
+
+    slope, rest = map(joined, zip(*pairs, strict=True))
+    return slope, rest

@@ -38,7 +38,7 @@ def _run_rows(result: xr.Dataset) -> pd.DataFrame:
     if "share" in result:
         names = [axes[0], "outcome", "share", "share_low", "share_high"]
         return _table([(name, result[name]) for name in names], result["share"])
-    names = ["optimizer", *axes, "step", *_losses(""), "status", "basin", "steps"]
+    names = ["optimizer", *axes, "step", *_losses(""), "status", "basin", "computed", "steps"]
     names += ["steps_to_converge", "gradients_to_converge", *_losses("final_"), *_losses("path_")]
     columns = [(name, result[name]) for name in names if name in result.variables]
     columns += [column for prefix in ("profile", "final", "path") for column in _by_parameter(result, prefix)]

@@ -67,10 +67,10 @@ def scores(result: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.Data
         raise InputError(f"There is no axis {min(unknown)!r}. There are {listing(rivals + schema.axis_names(result))}.")
 
     best = reaches_best(result)
-    columns = {"share": best}
+    columns, final = {"share": best}, result["final_loss"].fillna(np.inf).where(result.get("computed", True))
     for cost in ("steps", "gradients") if "steps_to_converge" in result else ():
         columns[cost] = result[f"{cost}_to_converge"].fillna(np.inf).where(best)
-    columns |= {"sharpness": of_minimum(result, "minimum_sharpness"), "final_loss": result["final_loss"].fillna(np.inf)}
+    columns |= {"sharpness": of_minimum(result, "minimum_sharpness"), "final_loss": final}
     runs = pd.DataFrame({name: _flat(result, column) for name, column in columns.items()})
     groups = runs.groupby(_keys(result, keys), sort=False)
     table = groups.median().assign(share=groups["share"].mean())

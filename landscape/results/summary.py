@@ -139,8 +139,15 @@ def describe_convergence(result: xr.Dataset) -> str:
     return f"converged: under {within:g} of the fall to the minimum's loss is left, and it stays so for as long again"
 
 
+def describe_refining(result: xr.Dataset) -> str:
+    if "computed" not in result:
+        return ""
+    return f"refined: {result['computed'].values.mean():.1%} of the cells were run, and the rest filled in"
+
+
 def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
     lines = [describe_problem(result), describe_sampling(result), *describe_search(result), describe_start(result)]
+    lines.append(describe_refining(result))
     for name, descent in schema.descents(result).items() if with_descents else ():
         text = describe_descent(result, descent)
         lines.append(text if name.split(",")[0] in ("", descent["optimizer"]) else f"{name}: {text}")

@@ -1,22 +1,28 @@
 """Many runs of an optimiser: packed into tiles, advanced in segments, and sampled on the way."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from landscape.kernels.batches import Batching
-from landscape.kernels.descend import Method, Setting, advance, begin
-from landscape.kernels.levenberg import Damping
+from landscape.kernels.descend import Method, Setting
+from landscape.kernels.levenberg import lm
+from landscape.kernels.objective import Way
 from landscape.kernels.optimisers import Recipe
 from landscape.numerics.precision import cast
 from landscape.sweep.executor import checkpoint
+from landscape.sweep.finishing import Stillness, Track, checks
+from landscape.sweep.stepping import Stepper
 from landscape.sweep.surface import Surface
-from landscape.sweep.tiles import Pace, rows_of, set_rows, tiled
+from landscape.sweep.tiles import Pace, joined, rows_of, set_rows
 
 _LANES = 16
+_FIRST_CHECK = 96
+_FIRST_LM_CHECK = 12
 _DESCENT_SHARE = 0.8  # of a block's progress
 
 
@@ -50,14 +56,15 @@ class Descender:
     runs_alike: int
     """About how many runs of the sweep have the same number of steps and the same batch size."""
     seeds: int
-    _settings: dict[int, Setting] = field(default_factory=dict, init=False)
+    stillness: Stillness | None = None
+    """Given for an optimiser that stays at rest once it is."""
 
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
         # A wide tile repays the cost of starting each loop, most of all for a few points, but needs runs to fill it.
         sizes = (8192, 1024) if 0 < batch_size < 10 else (1024,)
         wide = next((size for size in sizes if 4 * size <= self.runs_alike), 256)
-        tile = self.surface.tile(tuned=wide, copies=batch_size / self.points if batch_size else 1)
+        tile = self._surface_for(batch_size).tile(wide, copies=batch_size / self.points if batch_size else 1)
         if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
             return 1, tile
         lanes = min(tile, _LANES)
@@ -66,87 +73,92 @@ class Descender:
     def descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
         """Each run's parameters after the steps that `samples(steps)` lists, in any order but with `steps` last."""
         paths = self._descend(runs, samples)
-        # A NaN may only mean an angle beyond the polynomial sine's range, or an overflow in float32.
-        doubtful = np.flatnonzero(paths.sound_steps < runs.steps)
-        if len(doubtful) and (self.surface.objective.has_limited_range or self.dtype != np.float64):
+        # A NaN may only mean a table or the polynomial sine out of range, or an overflow in float32.
+        doubtful = paths.sound_steps < runs.steps
+        if self.surface.objective.way == Way.SPECTRAL and len(
+            again := np.flatnonzero(doubtful & (runs.batch_size == 0))
+        ):
+            set_rows(paths, again, replace(self, surface=self.surface.direct)._descend(rows_of(runs, again), samples))
+        again = np.flatnonzero(paths.sound_steps < runs.steps)
+        if len(again) and (self.surface.fallback or self.dtype != np.float64):
             careful = replace(self, surface=self.surface.plain, dtype=np.dtype(float))
-            set_rows(paths, doubtful, careful._descend(rows_of(runs, doubtful), samples))
+            set_rows(paths, again, careful._descend(rows_of(runs, again), samples))
         return paths
+
+    def _surface_for(self, batch_size: int) -> Surface:
+        return self.surface.direct if batch_size else self.surface
 
     def _descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
         count, size = runs.start.shape
         shape = (count, len(samples(int(runs.steps[0]))))
         paths = Paths(np.empty((*shape, size)), np.empty(count, np.int32), np.empty(shape, np.int32))
         work, done = max(int(runs.steps.sum()), 1), 0
+
+        def spend(steps: int) -> None:
+            nonlocal done
+            done += steps
+            checkpoint(_DESCENT_SHARE * min(done / work, 1))
+
         for batch_size in np.unique(runs.batch_size).tolist():
-            batching = Batching(self.points, batch_size) if batch_size else None
-            method, pace = Method(self.surface.objective, self.recipe, batching), Pace()
-            for steps in np.unique(runs.steps[runs.batch_size == batch_size]).tolist():
-                members = np.flatnonzero((runs.batch_size == batch_size) & (runs.steps == steps))
-                for tile in _pack(members, runs.seed[members], *self.tile_shape(batch_size)):
-                    distinct = min(tile.size, len(members))
-
-                    def report(taken: int, done: int = done, distinct: int = distinct) -> None:
-                        checkpoint(_DESCENT_SHARE * min((done + taken * distinct) / work, 1))
-
-                    with jax.enable_x64(self.dtype == np.float64):
-                        set_rows(paths, tile, self._run_tile(method, rows_of(runs, tile), samples(steps), pace, report))
-                    done += steps * distinct
+            surface = self._surface_for(batch_size)
+            method = Method(surface.objective, self.recipe, Batching(self.points, batch_size) if batch_size else None)
+            data, pace, shape = surface.data_as(self.dtype), Pace(), self.tile_shape(batch_size)
+            # Written-out derivatives in float32 are packed into 64-bit numbers.
+            with jax.enable_x64(self.dtype == np.float64 or surface.objective.is_written_out):
+                scale = surface.objective.layout.unflatten(cast(self.scale, self.dtype))
+                for steps in np.unique(runs.steps[runs.batch_size == batch_size]).tolist():
+                    members = np.flatnonzero((runs.batch_size == batch_size) & (runs.steps == steps))
+                    constants = jax.device_put((scale, self.dtype.type(self.loss_scale), self.dtype.type(steps)))
+                    stepper = Stepper(method, Setting(data, *constants), pace, spend)
+                    set_rows(paths, members, self._run_alike(stepper, shape, rows_of(runs, members), samples(steps)))
         fixed = list(self.surface.objective.fixed)
         paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
         return paths
 
-    def _setting(self, steps: int) -> Setting:
-        if steps not in self._settings:
-            scale = self.surface.objective.layout.unflatten(cast(self.scale, self.dtype))
-            constants = jax.device_put((scale, self.dtype.type(self.loss_scale), self.dtype.type(steps)))
-            self._settings[steps] = Setting(self.surface.data_as(self.dtype), *constants)
-        return self._settings[steps]
-
-    def _run_tile(
-        self, method: Method, runs: Runs, samples: np.ndarray, pace: Pace, report: Callable[[int], None]
-    ) -> Paths:
-        setting = self._setting(int(samples[-1]))
-        position, arguments = cast((runs.start / self.scale, runs.arguments), self.dtype)
-        run = tiled(begin, method.objective, (0, None), (0, None))(method, (position, arguments), setting)
-        step_on = tiled(advance, method.objective, (0, None, None), (0, 0, None))
-
-        page, page_length = None, method.batching.steps_per_page if method.batching else samples[-1] + 1
-        taken, shape = 0, (*runs.steps.shape, len(samples))
-        positions, trials = np.empty((*shape, position.shape[-1])), np.zeros(shape, np.int32)
-        for place in np.argsort(samples):
-            sample = samples[place]
-            while taken < sample:
-                report(taken)
-                number, first = divmod(taken, page_length)
-                if method.batching and not first:
-                    page = _pages(method.batching, runs.seed[:, 0], number)
-                count = min(sample - taken, page_length - first, pace.steps)
-                with pace.timing(count):
-                    run, flat = step_on(method, run, page, (setting, np.array([first, first + count], np.int32)))
-                    position = np.asarray(flat)
-                taken += count
-                if isinstance(run.state, Damping) and np.all(run.state.finished):
-                    sound = np.asarray(run.sound_steps)  # the steps that are left would change nothing
-                    run, taken = run._replace(sound_steps=sound + (sound > 0) * (samples[-1] - taken)), samples[-1]
-                if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
-                    taken = samples[-1]  # every run has blown up
-            positions[:, :, place] = position
-            if run.trials is not None:
-                trials[:, :, place] = run.trials
+    def _run_alike(self, stepper: Stepper, shape: tuple[int, int], runs: Runs, samples: np.ndarray) -> Paths:
+        """Runs of one length and batch size. At each check, those that go on are packed into tiles afresh."""
+        steps, starts = int(samples[-1]), cast((runs.start / self.scale, runs.arguments), self.dtype)
+        positions = np.repeat(starts[0][:, None], len(samples), axis=1)
+        paths = Paths(positions, np.zeros(len(positions), np.int32), np.zeros(positions.shape[:2], np.int32))
+        active, state, track = np.arange(len(positions)), None, Track(starts[0], np.zeros_like(starts[0]))
+        for first, last in pairwise([0, *self._checks(stepper.method, steps), steps]):
+            due = np.flatnonzero((samples > first) & (samples <= last))
+            stops = np.append(samples[due], [last - bool(self.stillness), last] if last < steps else []).astype(int)
+            parts = []
+            for tile in _pack(runs.seed[active], *shape):
+                run = stepper.begin(rows_of(starts, active[tile])) if state is None else rows_of(state, tile)
+                run, seen, trials = stepper.advance(run, runs.seed[active[tile[:, 0]]], first, stops)
+                place = active[tile][:, :, None], due
+                positions[place], paths.trials[place] = seen[:, :, : len(due)], trials[:, :, : len(due)]
+                paths.sound_steps[active[tile]] = run.sound_steps
+                parts.append((run, seen[:, :, -2:]) if last < steps else None)
+            if last == steps:
+                break
+            state, ends = joined([jax.tree.map(lambda leaf: np.asarray(leaf)[0], part) for part in parts], len(active))
+            if self.stillness:
+                done, track = self.stillness.judge(track, ends, state.arguments["momentum"], last - first, steps - last)
+            else:
+                done = state.state.finished
+            done = done | (state.sound_steps < last) & np.isnan(ends[:, -1]).any(axis=1)
+            positions[np.ix_(active[done], samples > last)] = ends[done, -1:]
+            paths.sound_steps[active[done & (state.sound_steps == last)]] = steps
+            stepper.spend((steps - last) * int(done.sum()))
+            active, state, track = rows_of((active, state, track), ~done)
+            if not len(active):
+                break
         with np.errstate(over="ignore"):
-            return Paths(positions * self.scale, np.asarray(run.sound_steps), trials)
+            return paths._replace(params=positions * self.scale)
+
+    def _checks(self, method: Method, steps: int) -> list[int]:
+        if self.recipe.factory is lm:
+            return checks(_FIRST_LM_CHECK, steps)
+        return checks(_FIRST_CHECK, steps) if self.stillness and not method.batching else []
 
 
-def _pages(batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
-    distinct, which = np.unique(seeds, return_inverse=True)
-    return jax.device_put(np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which])
-
-
-def _pack(members: np.ndarray, seeds: np.ndarray, rows: int, lanes: int) -> Iterator[np.ndarray]:
+def _pack(seeds: np.ndarray, rows: int, lanes: int) -> Iterator[np.ndarray]:
     """Tiles of run numbers, with one seed to a row. Gaps are filled by repeating a run."""
     order = np.argsort(seeds, kind="stable")
-    by_seed = np.split(members[order], np.flatnonzero(np.diff(seeds[order])) + 1)
+    by_seed = np.split(order, np.flatnonzero(np.diff(seeds[order])) + 1)
     lines = np.concatenate([_in_rows(group, lanes) for group in by_seed])
     for line_numbers in _in_rows(np.arange(len(lines)), rows):
         yield lines[line_numbers]

@@ -1,7 +1,6 @@
-"""Runs a job over a sweep block by block, on all cores, with a progress bar and a prompt response to Ctrl-C."""
+"""Runs a job over a sweep block by block, on all cores and devices, with a progress bar, until done or stopped."""
 
 import math
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -10,18 +9,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
-import jax
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from landscape.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.errors import whole_number
+from landscape.sweep.devices import Devices, block_limits, usual_workers
 
 Result = TypeVar("Result")
-
-_BLOCK_BYTES = 64_000_000
-_MOST_RUNS = 16384
 
 
 @dataclass(frozen=True)
@@ -40,8 +36,7 @@ class Execution:
 
     @property
     def workers(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.threads or (cores if jax.default_backend() == "cpu" else 1)
+        return self.threads or usual_workers()
 
 
 @dataclass
@@ -72,11 +67,12 @@ def sweep(
     size = execution.block_size or _block_size(axes.size, workers, tile, bytes_each)
     firsts, stop = iter(range(0, axes.size, size)), threading.Event()
     running: dict[Future[Result], _Block] = {}
-    finished = 0
+    finished, devices = 0, Devices()
 
     def work(block: _Block) -> Result:
         _current_block.set(block)
-        return job(block.index)
+        with devices.least_busy():
+            return job(block.index)
 
     shown = sys.stderr.isatty() if execution.progress is None else execution.progress
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
@@ -104,7 +100,8 @@ def sweep(
 
 def _block_size(runs: int, workers: int, tile: int, bytes_each: int) -> int:
     """Whole tiles, within the memory bound, and the same number of blocks for each worker."""
-    most = max(tile, min(_MOST_RUNS, _BLOCK_BYTES // bytes_each))
+    most_runs, most_bytes = block_limits()
+    most = max(tile, min(most_runs, most_bytes // bytes_each))
     blocks = workers * max(2, math.ceil(runs / most / workers))
     return tile * math.ceil(runs / blocks / tile)
 

@@ -1,6 +1,9 @@
 """A problem made ready to be measured at many points: its loss, its gradient and the ends of its flow."""
 
+import threading
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -8,22 +11,20 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.kernels import settle
-from landscape.kernels.objective import (
-    Objective,
-    differentiate,
-    evaluate,
-    jacobian,
-    predict,
-    prediction_change,
-    project,
-)
+from landscape.kernels.objective import Objective, Way, jacobian
+from landscape.kernels.readings import differentiate, evaluate, factor, predict, prediction_change, project
 from landscape.kernels.settle import Flow, Scales
+from landscape.kernels.spectral import Tabled
 from landscape.numerics.precision import cast
+from landscape.numerics.spectrum import cells_over, tabulate
 from landscape.problems.curves import tree_of
+from landscape.problems.expression import on_host
 from landscape.problems.problem import Problem
+from landscape.sweep.devices import current_device, tile_limits
 from landscape.sweep.tiles import Pace, over_runs, rows_of, set_rows
 
 _FEW_RUNS = 32
+_MANY_RUNS = 2**15  # enough to repay a longer compilation
 _SAMPLED_POINTS = 256
 
 
@@ -36,41 +37,68 @@ class Surface:
     runs: int
     """The size of the whole sweep. A tiny sweep gets tiny tiles."""
     most_lanes: int = 2**16
-    _on_device: dict[np.dtype, Any] = field(default_factory=dict, init=False)
+    cells: range | None = None
+    """Those of the spectral tables."""
+    _copies: dict[tuple[np.dtype, Any], Any] = field(default_factory=dict, init=False)
+    _copying: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     @staticmethod
     def of(problem: Problem, runs: int) -> "Surface":
         return Surface(Objective.of(problem), problem.data, runs)
 
-    @property
+    def tabulated(self, points: np.ndarray) -> "Surface":
+        """With spectral tables around these points' frequencies, if the model is a sinusoid."""
+        if (model := self.objective.harmonic) is None or isinstance(self.data[0], Mapping):
+            return self
+        omega = on_host(model.omega, dict(zip(self.objective.layout.names, points.T, strict=True)))
+        cells = cells_over(self.data[0], np.atleast_1d(omega))
+        return replace(self, objective=replace(self.objective, way=Way.SPECTRAL), cells=cells) if cells else self
+
+    @cached_property
     def plain(self) -> "Surface":
-        return replace(self, objective=self.objective.plain)
+        return self if self.objective.way == Way.PLAIN else replace(self, objective=self.objective.plain)
+
+    @cached_property
+    def direct(self) -> "Surface":
+        """Without tables."""
+        return replace(self, objective=self.objective.direct) if self.objective.way == Way.SPECTRAL else self
+
+    @property
+    def fallback(self) -> "Surface | None":
+        """Where to try again after a NaN, which may only mean that a table or the polynomial sine was out of range."""
+        return next((other for other in (self.direct, self.plain) if other is not self), None)
+
+    @property
+    def rows(self) -> int:
+        return max((leaf.shape[0] for leaf in jax.tree.leaves(self.data) if leaf.ndim), default=1)
 
     @property
     def narrow(self) -> "Surface":
         """For runs that take very different numbers of steps, since a tile waits for its slowest."""
-        rows = max((leaf.shape[0] for leaf in jax.tree.leaves(self.data) if leaf.ndim), default=1)
-        lanes = 2 ** int(np.log2(np.clip(2048 / rows, 1, 16))) if jax.default_backend() == "cpu" else self.most_lanes
+        if jax.default_backend() != "cpu":
+            return self.plain
         tree = tree_of(self.objective.loss)
         has_sines = tree is not None and any(node.operation in ("sin", "cos") for node in tree.walk())
-        objective = replace(self.objective.plain, quick_sines=has_sines and jax.default_backend() == "cpu")
-        return replace(self, objective=objective, most_lanes=lanes)
+        objective = replace(self.objective, way=Way.QUICK_SINES if has_sines else Way.PLAIN)
+        return replace(self, objective=objective, most_lanes=2 ** int(np.log2(np.clip(2048 / self.rows, 1, 16))))
 
     def data_as(self, dtype: DTypeLike) -> Any:
-        dtype = np.dtype(dtype)
-        if dtype not in self._on_device:
-            with jax.enable_x64(dtype == np.float64):
-                self._on_device[dtype] = jax.device_put(cast(self.data, dtype))
-        return self._on_device[dtype]
+        """What the kernels take as their batch. It is made once for each device, and stays there."""
+        key = (np.dtype(dtype), current_device())
+        with self._copying, jax.enable_x64(key[0] == np.float64):
+            if key not in self._copies:
+                if self.cells and self.objective.way == Way.SPECTRAL:
+                    data = Tabled(tabulate(self.data, self.cells, dtype), self.direct.data_as(dtype))
+                else:
+                    data = cast(self.data, dtype)
+                self._copies[key] = jax.device_put(data)
+            return self._copies[key]
 
-    def tile(self, tuned: int = 256, copies: float = 1) -> int:
+    def tile(self, written_out: int = 256, copies: float = 1) -> int:
         """Runs in a tile. On the plain path each holds `copies` of the data and parameters, and they must fit."""
-        if jax.default_backend() != "cpu":
-            most, room = 65536, 2**26
-        else:
-            most, room = 256, 2**18
-        if self.objective.tuned:
-            size = tuned
+        most, room = tile_limits()
+        if self.objective.is_written_out:
+            size = max(written_out, most if jax.default_backend() != "cpu" else 1)
         else:
             numbers = self.objective.layout.size + sum(leaf.size for leaf in jax.tree.leaves(self.data))
             size = 2 ** int(np.log2(np.clip(room / (numbers * copies), 1, most)))
@@ -78,18 +106,20 @@ class Surface:
 
     @property
     def _few_points(self) -> bool:
-        return max((leaf.size for leaf in jax.tree.leaves(self.data)), default=0) <= 1000
+        return self.objective.way == Way.SPECTRAL or self.rows <= 1000
 
     @property
     def loss_tile(self) -> int:
-        return replace(self, most_lanes=16 * self.most_lanes).tile(tuned=2048 if self._few_points else 256)
+        return replace(self, most_lanes=16 * self.most_lanes).tile(written_out=2048 if self._few_points else 256)
 
     def losses(self, points: np.ndarray) -> np.ndarray:
         return self.loss_parts(points)["loss"]
 
     def loss_parts(self, points: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
         """The `loss` and, if it has a penalty, the `data_loss` and the `penalty` of which it is the sum."""
-        data_loss = self.data_losses(points)
+        return self.with_penalty(self.data_losses(points), points, prefix)
+
+    def with_penalty(self, data_loss: np.ndarray, points: np.ndarray, prefix: str = "") -> dict[str, np.ndarray]:
         if self.objective.penalty is None:
             return {f"{prefix}loss": data_loss}
         penalty = self.objective.penalty.at(self.objective.layout, points)
@@ -102,20 +132,24 @@ class Surface:
             return np.zeros(points.shape[:-1])
         with jax.enable_x64(True):
             losses = over_runs(evaluate, self.objective, flat, self.data_as(float), self.loss_tile).astype(float)
-        # The polynomial sine answers NaN beyond its range.
-        if self.objective.has_limited_range and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
-            losses[again] = self.plain.data_losses(flat[again])
+        if self.fallback and (again := np.isnan(losses) & np.isfinite(flat).all(axis=1)).any():
+            losses[again] = self.fallback.data_losses(flat[again])
         return losses.reshape(points.shape[:-1])
 
     def gradients(self, points: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         """By the plain path, which is quick to compile: these are wanted for a few points only."""
         plain, tile = self.objective.plain, min(self.plain.tile(), _FEW_RUNS)
         with jax.enable_x64(np.dtype(dtype) == np.float64):
-            return over_runs(differentiate, plain, cast(points, dtype), self.data_as(dtype), tile)
+            return over_runs(differentiate, plain, cast(points, dtype), self.plain.data_as(dtype), tile)
+
+    def factors(self, points: np.ndarray, places: list[int]) -> np.ndarray:
+        with jax.enable_x64(True):
+            shared = (self.plain.data_as(float), np.array(places))
+            return over_runs(factor, self.objective.plain, points, shared, self.plain.tile())
 
     def projections(self, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
         with jax.enable_x64(True):
-            shared = (self.data_as(float), jax.device_put(directions))
+            shared = (self.plain.data_as(float), jax.device_put(directions))
             return over_runs(project, self.objective.plain, points, shared, self.plain.tile())
 
     def predictions(self, points: np.ndarray, x: Any, rows: np.ndarray | None = None) -> np.ndarray:
@@ -127,7 +161,7 @@ class Surface:
 
     def jacobian(self, point: np.ndarray) -> np.ndarray:
         with jax.enable_x64(True):
-            return over_runs(jacobian, self.objective.plain, point[None], self.data_as(float), 1)[0]
+            return over_runs(jacobian, self.objective.plain, point[None], self.plain.data_as(float), 1)[0]
 
     def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""
@@ -144,17 +178,20 @@ class Surface:
     def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
         """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
         flows = settle.unstarted(np.clip(points, *self.objective.limits), self.objective.free, scales)
-        tile = self.tile(tuned=256 if self._few_points else 64, copies=len(self.objective.free))
-        pace, taken = Pace(), 0
+        tile = self.tile(written_out=256 if self._few_points else 64, copies=len(self.objective.free))
+        many = self.objective.is_written_out and self.runs >= _MANY_RUNS
+        kernel, pace, taken = settle.settle_many if many else settle.settle, Pace(), 0
         with jax.enable_x64(True):
             while taken < most_steps and len(active := np.flatnonzero(~flows.done)):
                 # Finished runs are dropped between calls. Most finish early, so the early calls are short.
                 count = min(pace.steps, most_steps - taken, max(3, taken // 4))
                 shared = (self.data_as(float), scales, np.int64(count))
                 with pace.timing(count, calls=-(-len(active) // tile)):
-                    stepped = over_runs(settle.settle, self.objective, rows_of(flows, active), shared, tile)
+                    stepped = over_runs(kernel, self.objective, rows_of(flows, active), shared, tile)
                 set_rows(flows, active, stepped)
                 taken += count
-        if self.objective.has_limited_range and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
-            set_rows(flows, again, self.plain.settle(points[again], scales, most_steps))
+        if self.objective.way == Way.SPECTRAL and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
+            flows.loss[ended] = self.losses(flows.point[ended])  # near zero, the tables' is mostly rounding
+        if self.fallback and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
+            set_rows(flows, again, self.fallback.settle(points[again], scales, most_steps))
         return flows

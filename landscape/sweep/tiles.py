@@ -49,6 +49,11 @@ def over_runs(kernel: Kernel, objective: Objective, runs: Any, shared: Any, tile
     for first in range(0, count, tile):
         checkpoint()
         parts.append(jax.tree.map(np.asarray, function(objective, rows_of(padded, slice(first, first + tile)), shared)))
+    return joined(parts, count)
+
+
+def joined(parts: list[Any], count: int) -> Any:
+    """Tiles laid end to end, without the last one's padding."""
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
 
 

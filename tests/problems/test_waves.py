@@ -40,7 +40,7 @@ def test_the_default_scan_enters_every_well_up_to_nyquist(points):
     x = 1900 + np.arange(points) / 12
     b = default_axes(ls.sinusoid(x, np.sin(x)))["b"]
     assert b[-1] == pytest.approx(12 * np.pi)
-    assert np.diff(b, prepend=0).max() <= 2 * np.pi / np.ptp(x) / 5
+    assert np.diff(b, prepend=0).max() <= 2 * np.pi / np.ptp(x) / 5 * (1 + 1e-12)
 
 
 def test_a_value_that_was_set_is_never_lost_to_the_default_axes():
@@ -52,7 +52,7 @@ def test_a_value_that_was_set_is_never_lost_to_the_default_axes():
     assert 0 not in tau
 
 
-@pytest.mark.parametrize(("x", "cause"), [(np.arange(50_000.0), "Give a range"), (np.ones(5), "at every point")])
+@pytest.mark.parametrize(("x", "cause"), [(np.arange(50_000.0), "Give a range"), (np.ones(5), "x is constant")])
 def test_scans_that_cannot_be_made(x, cause):
     with pytest.raises(ls.InputError, match=cause):
-        ls.basins(ls.sinusoid(x, np.sin(x)))
+        ls.descend(ls.sinusoid(x, np.sin(x)))

@@ -13,7 +13,7 @@ from support import MOMENTUM, X, Y
 
 import landscape as ls
 from landscape.axes import as_axes
-from landscape.kernels.objective import Objective
+from landscape.kernels.objective import Objective, Way
 from landscape.sweep.executor import Execution, checkpoint, sweep
 
 
@@ -86,7 +86,7 @@ def test_an_overflow_in_float32_alone_is_no_divergence():
 
 def test_accelerators_take_the_plain_path_and_agree(small_map, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert not Objective.of(ls.sinusoid()).tuned
+    assert Objective.of(ls.sinusoid()).way == Way.PLAIN
     plain = ls.basins(ls.sinusoid(), {"a": small_map.a.values[3:4], "b": small_map.b.values[::2]}, MOMENTUM)
     tuned = small_map.isel(a=[3], b=slice(None, None, 2))
     np.testing.assert_allclose(plain.final_params, tuned.final_params, atol=1e-3)

@@ -1,0 +1,80 @@
+"""A map that starts coarse, and is run in full only near its boundaries."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import ndimage
+
+from landscape.analysis.survey import Survey
+from landscape.axes import WHOLE_NUMBER_AXES, Axes
+from landscape.results.status import Status
+
+_FEWEST_CELLS = 48  # along an axis, at the start
+_BLANKS = {"f": np.nan, "i": 0}
+
+Rows = dict[str, np.ndarray]
+
+
+def refined(survey: Survey, title: str) -> Rows:
+    """The rows of a whole survey, with `computed` false for each cell that only has its neighbours' label."""
+    axes = survey.plan.axes
+    computed, rows = np.zeros(axes.shape, bool), dict[str, np.ndarray]()
+
+    def run(wanted: np.ndarray) -> bool:
+        if not len(index := np.flatnonzero(wanted & ~computed)):
+            return False
+        for name, part in survey.run(Axes(axes.at(index), paired=True) if axes.values else axes, title).items():
+            if name not in rows:
+                rows[name] = np.full((axes.size, *part.shape[1:]), _BLANKS[part.dtype.kind], part.dtype)
+            rows[name][index] = part
+        computed.flat[index] = True
+        return True
+
+    strides = np.array([_first_stride(name, values) for name, values in axes.values.items()], int)
+    run(_marked(axes.shape, _lattice(axes.shape, strides), True))
+    while (strides > 1).any():
+        coarse, strides = _lattice(axes.shape, strides), np.maximum(strides // 2, 1)
+        _subdivide(survey, rows, computed, coarse, _lattice(axes.shape, strides), run)
+    return rows | {"computed": computed.ravel()}
+
+
+def _first_stride(name: str, values: np.ndarray) -> int:
+    """Values are skipped only where neighbours are alike."""
+    gaps = np.diff(values)
+    ordered = name not in WHOLE_NUMBER_AXES and ((gaps > 0).all() or (gaps < 0).all())
+    return 2 ** int(np.log2(max(len(values) / _FEWEST_CELLS, 1))) if ordered else 1
+
+
+def _lattice(shape: tuple[int, ...], strides: np.ndarray) -> list[np.ndarray]:
+    return [np.union1d(np.arange(0, size, stride), size - 1) for size, stride in zip(shape, strides, strict=True)]
+
+
+def _marked(shape: tuple[int, ...], lattice: list[np.ndarray], marks: np.ndarray | bool) -> np.ndarray:
+    whole = np.zeros(shape, bool)
+    whole[np.ix_(*lattice)] = marks
+    return whole
+
+
+def _subdivide(
+    survey: Survey,
+    rows: Rows,
+    computed: np.ndarray,
+    coarse: list[np.ndarray],
+    fine: list[np.ndarray],
+    run: Callable[[np.ndarray], bool],
+) -> None:
+    """Give each new cell its coarse neighbour's label, and run those that touch another label until none is left.
+
+    That follows a thin band to its end, once any part of it has been seen.
+    """
+    shape, here = computed.shape, np.ix_(*fine)
+    source = np.ix_(*(old[np.searchsorted(old, new, "right") - 1] for old, new in zip(coarse, fine, strict=True)))
+    status, sighting = (rows[name].reshape(shape) for name in ("status", "sighting"))
+    for labels in (status, sighting):
+        labels[here] = labels[source]
+    reach = [3 if len(new) > len(old) else 1 for old, new in zip(coarse, fine, strict=True)]
+    while True:
+        outcome = survey.basins_of(sighting[here]) * len(Status) + status[here]
+        mixed = ndimage.maximum_filter(outcome, reach) != ndimage.minimum_filter(outcome, reach)
+        if not run(_marked(shape, fine, mixed)):
+            return

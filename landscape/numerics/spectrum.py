@@ -1,0 +1,101 @@
+"""Tables from which a sinusoid's loss is read at the same cost for any number of points.
+
+With x scaled to u in [−1, 1], the loss of `P·cos(βu) + Q·sin(βu) + D` sees the data only through the means of
+`w·y·e^{iβu}`, `w·e^{iβu}` and `w·e^{2iβu}`. Each is kept as a Taylor polynomial in β for every cell of a range.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import finufft
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import DTypeLike
+
+_CELL = 1 / 8  # of β
+_TERMS = {np.dtype(np.float32): 5, np.dtype(np.float64): 10}  # enough to leave only rounding, in such a cell
+_SIZES = (2**11, 2**14, 2**17)  # few, since each is compiled
+_MARGIN = 50  # of β: room for a run to cross some sixteen wells beyond the starts
+
+
+class Spectrum(NamedTuple):
+    coefficients: Any
+    """A row for each cell: by power, the real and imaginary parts of the three means."""
+    first_cell: Any
+    cells_per_omega: Any
+    centre: Any
+    weight: Any
+    level: Any
+    """The weighted mean of y, which is taken out of it."""
+    spread: Any
+    """The loss of that constant."""
+
+
+def fourier_sums(x: np.ndarray, strengths: np.ndarray, middle: float, step: float, size: int, eps: float) -> np.ndarray:
+    """Σ strength·exp(iωx) for each row of strengths, at `size` frequencies around `middle`."""
+    turned, angles = np.ascontiguousarray(strengths * np.exp(1j * middle * x)), step * x
+    angles -= 2 * np.pi * np.round(angles / (2 * np.pi))
+    options: dict[str, Any] = {"eps": eps, "nthreads": 1, "upsampfac": 2, "allow_tol_too_small": 1, "showwarn": 0}
+    return finufft.nufft1d1(angles, turned, size, **options).reshape(-1, size)
+
+
+def cells_over(x: np.ndarray, omega: np.ndarray) -> range | None:
+    """The cells for these angular frequencies and their surroundings, or None if there would be too many."""
+    with np.errstate(all="ignore"):
+        beta = omega * np.ptp(x) / 2
+    beta = beta[np.isfinite(beta)]
+    if not beta.size or not np.ptp(x) or np.abs(beta).max() > 1e6:
+        return None
+    middle = round((beta.min() + beta.max()) / 2 / _CELL)
+    sizes = [size for size in _SIZES if size * _CELL >= np.ptp(beta) + 2 * _MARGIN]
+    return range(middle - sizes[0] // 2, middle + sizes[0] // 2) if sizes else None
+
+
+def tabulate(data: tuple[np.ndarray, ...], cells: range, dtype: DTypeLike) -> Spectrum:
+    x, y, *sigma = data
+    weights = (sigma[0] ** -2.0 if sigma else np.ones_like(y)) / len(y)
+    centre, reach, level = (x.min() + x.max()) / 2, np.ptp(x) / 2, np.average(y, weights=weights)
+    u, terms, middle = (x - centre) / reach, _TERMS[np.dtype(dtype)], cells[len(cells) // 2] * _CELL
+
+    table = np.empty((len(cells), terms, 3), complex)
+    at_once = max(1, 2**19 // len(x))
+    for place, (strength, v) in enumerate([(weights * (y - level), u), (weights, u), (weights, 2 * u)]):
+        for first in range(0, terms, at_once):
+            powers = range(first, min(first + at_once, terms))
+            strengths = np.array([strength * (1j * _CELL * v) ** k / math.factorial(k) for k in powers])
+            eps = max(np.finfo(dtype).eps / 10, 1e-15)
+            table[:, powers, place] = fourier_sums(v, strengths, middle, _CELL, len(cells), float(eps)).T
+    numbers = (cells[0], reach / _CELL, centre, weights.sum(), level, weights @ (y - level) ** 2)
+    with np.errstate(over="ignore"):
+        return Spectrum(*(np.asarray(item, dtype) for item in (table.view(float).reshape(len(cells), -1), *numbers)))
+
+
+def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
+    """The real and imaginary parts of the three means. They are NaN beyond the table."""
+    place = omega * spectrum.cells_per_omega
+    nearest = jax.lax.stop_gradient(jax.lax.round(place, jax.lax.RoundingMethod.TO_NEAREST_EVEN))
+    cell = nearest - spectrum.first_cell
+    inside = (cell >= 0) & (cell < len(spectrum.coefficients))
+    index = jnp.where(inside, cell, 0).astype(jnp.int32)
+    row = spectrum.coefficients.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return _polynomials(0, row, place - jnp.where(inside, nearest, jnp.nan))
+
+
+def _horner(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
+    def derivative(coefficients: list[jax.Array]) -> jax.Array:
+        *lower, total = [math.perm(k, order) * item for k, item in enumerate(coefficients)][order:]
+        for coefficient in reversed(lower):
+            total = total * offset + coefficient
+        return total
+
+    return [derivative([row[k] for k in range(part, len(row), 6)]) for part in range(6)]
+
+
+# Differentiating Horner's rule step by step would give XLA three times the work.
+_polynomials = jax.custom_jvp(_horner, nondiff_argnums=(0,))
+
+
+@_polynomials.defjvp
+def _polynomials_jvp(order: int, primals: Any, tangents: Any) -> tuple[list[jax.Array], list[jax.Array]]:
+    return _polynomials(order, *primals), [slope * tangents[1] for slope in _polynomials(order + 1, *primals)]

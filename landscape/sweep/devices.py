@@ -1,0 +1,69 @@
+"""Where blocks run, and how much fits there."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import psutil
+
+_CPU_TILE = (256, 2**18)  # it should stay in a core's cache
+_CPU_BLOCK = (16384, 64_000_000)
+_ACCELERATOR_LANES = 65536
+_BYTES_PER_NUMBER = 512  # a float64, and the many temporaries that its derivatives keep
+
+
+def current_device() -> Any:
+    """The device that this thread computes on."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen or jax.local_devices()[0]
+
+
+def usual_workers() -> int:
+    """One for each core or device. An accelerator gets two, so that one can feed it while the other sorts results."""
+    if jax.default_backend() != "cpu":
+        return 2 * jax.local_device_count()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(cores, jax.local_device_count())
+
+
+def tile_limits() -> tuple[int, int]:
+    """The most runs in a tile, and the most numbers of data and parameters that they may hold between them."""
+    if jax.default_backend() == "cpu":
+        return _CPU_TILE
+    return _ACCELERATOR_LANES, _smallest_memory() // _BYTES_PER_NUMBER
+
+
+def block_limits() -> tuple[int, int]:
+    """The most runs in a block, and the most bytes. Its results are sorted on the host, where they must also fit."""
+    if jax.default_backend() == "cpu":
+        return _CPU_BLOCK
+    return 16 * _ACCELERATOR_LANES, min(_smallest_memory(), psutil.virtual_memory().total // usual_workers()) // 16
+
+
+def _smallest_memory() -> int:
+    return min((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in jax.local_devices())
+
+
+class Devices:
+    """The local devices or, if the caller has set a default one, that alone."""
+
+    def __init__(self) -> None:
+        chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+        self._jobs = dict.fromkeys([current_device()] if chosen else jax.local_devices(), 0)
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def least_busy(self) -> Iterator[None]:
+        with self._lock:
+            device = min(self._jobs, key=self._jobs.__getitem__)
+            self._jobs[device] += 1
+        try:
+            # Naming JAX's own first choice would compile everything a second time.
+            with jax.default_device(None if device == jax.local_devices()[0] else device):
+                yield
+        finally:
+            with self._lock:
+                self._jobs[device] -= 1
