@@ -43,3 +43,11 @@ def plain_descents(
         return np.column_stack(descend(tuple(starts.T.astype(np.float32))))
 
     return [as_one_vector, as_separate_scalars]
+
+
+def plain_grids(model: Model, data: tuple[np.ndarray, np.ndarray]) -> list[Callable[..., np.ndarray]]:
+    """The loss over the first two of four parameters: for each cell of a list, all at once or a row at a time."""
+    x, y = (jnp.asarray(column, jnp.float32) for column in data)
+    row = jax.vmap(lambda a, b: jnp.mean((model((a, b, 0.0, 0.0), x) - y) ** 2))
+    ways = [jax.jit(jax.vmap(row)), jax.jit(lambda a, b: jax.lax.map(lambda pair: row(*pair), (a, b)))]
+    return [lambda a, b, way=way: np.asarray(way(a, b)) for way in ways]

@@ -31,6 +31,7 @@ _PROBE_STARTS = 64
 _ADAPTIVE_RATE = 0.02  # in the parameters' own units
 _AUTOMATIC_STEPS = 200
 _LINE_SEARCH_STEPS = 100
+_MANY_LM_RUNS = 4096  # enough to keep wide tiles full, and to repay their compilation
 _PREFIX = "optimizer."
 
 
@@ -256,7 +257,7 @@ def make_plan(
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
     surface = Surface.of(working, axes.size)
-    if descent.is_lm:
+    if descent.is_lm and axes.size < _MANY_LM_RUNS:
         surface = surface.narrow
     elif surface.objective.harmonic:
         surface = surface.tabulated(points_at(problem, axes.sample(_PROBE_STARTS), _PROBE_STARTS))

@@ -67,6 +67,7 @@ class _Rewriter:
         values = {key: column.copy() for key, column in values.items()}
         cost = self._cost(values)
         for _ in range(3):  # a rewriting of one term can open the way for another
+            before = cost.copy()
             for trial in self._rewritings(values):
                 new_cost = self._cost(trial)
                 change = np.where(np.isclose(new_cost, cost, rtol=1e-9, atol=0), 0, np.sign(new_cost - cost))
@@ -83,6 +84,8 @@ class _Rewriter:
                 cost[:, rows] = new_cost[:, rows]
                 for key, column in trial.items():
                     values[key][rows] = column[rows]
+            if np.array_equal(cost, before, equal_nan=True):
+                break
         return values
 
     def _predict(self, values: Values, points: slice = slice(None)) -> np.ndarray:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from landscape.analysis.convergence import WATCHED
 from landscape.analysis.identify import Sightings, complexity, identify, one_per_cell
 from landscape.analysis.plan import Plan
 from landscape.analysis.simplest import simplest_form
-from landscape.analysis.verdicts import TAIL_SAMPLES, judge
+from landscape.analysis.verdicts import TAIL_SAMPLES, judge, watched_steps
 from landscape.axes import Axes
 from landscape.results.status import Status, flag_attributes
 from landscape.sweep.executor import Execution, gather, sweep
@@ -39,7 +38,7 @@ class Survey:
             (self.plan.signer, self.plan.labelling_descender),
         )  # measured once, before the threads start
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
-        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + (WATCHED if plan.within else 16) * (3 * size + 6))
+        bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + watched_steps(plan) * (3 * size + 6))
 
         def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float, Any]:
             verdicts = judge(plan, plan.runs_at(axes, index))
@@ -103,10 +102,10 @@ class Survey:
         if len(params):
             surface = Surface.of(plan.problem, plan.surface.runs)
             raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
-            if plan.descent.is_lm:
-                surface = surface.narrow
-            elif plan.surface.cells:  # the sweep's own kernel, which is already compiled
+            if plan.surface.cells:  # the sweep's own way, which is already compiled
                 surface = surface.tabulated(params)
+            elif not plan.surface.objective.is_written_out:
+                surface = surface.narrow if plan.descent.is_lm else surface
             sharpness = surface.settle(params, raw, most_steps=1).curvatures.max(axis=1)
         parts = plan.surface.loss_parts(found.point) if plan.problem.penalty else {}
         columns = parts | {

@@ -41,10 +41,15 @@ def tail_steps(steps: int) -> np.ndarray:
     return np.sort(np.maximum(steps - np.append(back, [1, 0]), 0))
 
 
+def watched_steps(plan: Plan) -> int:
+    """How many steps are kept from all over a run, beside its tail."""
+    return WATCHED if plan.within else _LM_WATCHED if plan.descent.is_lm else 0
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def judge(plan: Plan, runs: Runs) -> Verdicts:
     """Where the number of steps is ours to choose, runs that had not arrived are given ten times as many."""
-    watched = WATCHED if plan.within else _LM_WATCHED if plan.descent.is_lm else 0
+    watched = watched_steps(plan)
 
     def samples(steps: int) -> np.ndarray:
         return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)

@@ -11,7 +11,7 @@ from jax import lax
 
 from landscape.kernels.batches import Batching
 from landscape.kernels.levenberg import Damping, Local
-from landscape.kernels.objective import Objective
+from landscape.kernels.objective import Objective, Way
 from landscape.kernels.optimisers import Recipe
 
 
@@ -61,12 +61,10 @@ def advance(
     layout, scale = objective.layout, objective.layout.flatten(setting.scale)
     low, high = jnp.asarray(objective.limits, scale.dtype) / scale
 
-    def step_on(batch: Any, run: Run) -> Run:
-        position, state = run.position, run.state
+    def params_at(position: Any) -> Any:
+        return jax.tree.map(jnp.multiply, position, setting.scale)
 
-        def params_at(position: Any) -> Any:
-            return jax.tree.map(jnp.multiply, position, setting.scale)
-
+    def by_gradient(batch: Any, position: Any, state: Any) -> tuple[Any, Any, jax.Array]:
         def loss_at(position: Any) -> jax.Array:
             params = params_at(position)
             trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
@@ -75,16 +73,33 @@ def advance(
 
         raw = objective.gradient(params_at(position), batch)
         gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
-        extra = {}
-        if isinstance(state, Damping):
-            hessian = objective.gauss_newton(layout.flatten(position) * scale, batch) * jnp.outer(scale, scale)
-            trained = jnp.asarray(np.isin(np.arange(layout.size), objective.free))
-            extra["local"] = Local(hessian / setting.loss_scale, low, high, trained)
         # Only line searches and Polyak steps read the loss. For the others, XLA removes it.
-        updates, new_state = optimizer.update(
-            gradient, state, position, value=loss_at(position), grad=gradient, value_fn=loss_at, **extra
+        extra = {"value": loss_at(position), "grad": gradient, "value_fn": loss_at}
+        updates, state = optimizer.update(gradient, state, position, **extra)
+        return updates, state, jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
+
+    def by_least_squares(batch: Any, position: Any, state: Damping) -> tuple[Any, Any, jax.Array]:
+        loss, *free_parts = objective.derivatives(layout.flatten(position) * scale, batch, gauss_newton=True)
+        gradient, hessian = map(objective.over_all, free_parts)
+        trained = jnp.asarray(np.isin(np.arange(layout.size), objective.free))
+        rounding = objective.rounding(params_at(position), batch) / setting.loss_scale
+        updates, state = optimizer.update(
+            layout.unflatten(gradient * scale / setting.loss_scale),
+            state,
+            position,
+            value=loss / setting.loss_scale,
+            value_fn=lambda trial: objective.rough_value(params_at(trial), batch) / setting.loss_scale,
+            local=Local(hessian * jnp.outer(scale, scale) / setting.loss_scale, low, high, trained, rounding),
         )
-        sound = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
+        sound = jnp.isfinite(gradient.sum())
+        # The tables' NaN is no verdict on a trial, so the run must be made again without them.
+        return updates, state, sound & ~state.met_nan if objective.way == Way.SPECTRAL else sound
+
+    def step_on(batch: Any, run: Run) -> Run:
+        position, state = run.position, run.state
+        updates, new_state, sound = (by_least_squares if isinstance(state, Damping) else by_gradient)(
+            batch, position, state
+        )
         moved = optax.apply_updates(position, objective.without_fixed(updates))
         if objective.bounds:
             moved = jax.tree.map(jnp.clip, moved, layout.unflatten(low), layout.unflatten(high))

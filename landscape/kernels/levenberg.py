@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
+from landscape.numerics.elimination import solve
+
 _VAST = 1e60  # on a plateau a step can be of any length, and squares of parameters must stay finite
 
 
@@ -23,6 +25,8 @@ class Local(NamedTuple):
     low: jax.Array
     high: jax.Array
     free: jax.Array
+    rounding: jax.Array
+    """The least gain that the loss can show, if that is more than its last digit."""
 
 
 class Damping(NamedTuple):
@@ -30,12 +34,13 @@ class Damping(NamedTuple):
     growth: jax.Array
     curvatures: jax.Array
     finished: jax.Array
+    met_nan: jax.Array
 
 
 def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
     def init(params: Any) -> Damping:
-        flat = ravel_pytree(params)[0]
-        return Damping(jnp.full((), damping, flat.dtype), jnp.full((), 2, flat.dtype), 0 * flat, jnp.array(False))
+        flat, no = ravel_pytree(params)[0], jnp.array(False)
+        return Damping(jnp.full((), damping, flat.dtype), jnp.full((), 2, flat.dtype), 0 * flat, no, no)
 
     def update(
         gradient: Any,
@@ -52,16 +57,22 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         pinned = ((here <= local.low) & (slope > 0)) | ((here >= local.high) & (slope < 0))
         unit = jnp.where(local.free & ~pinned & (curvatures > 0), jax.lax.rsqrt(curvatures), 0)
         damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
-        step = jnp.clip(here - unit * jnp.linalg.solve(damped, unit * slope), local.low, local.high) - here
+        step = jnp.clip(here - unit * solve(damped, unit * slope), local.low, local.high) - here
 
-        expected = -(slope @ step + step @ local.hessian @ step / 2)
+        expected = -(step * (slope + (local.hessian * step).sum(axis=1) / 2)).sum()
         gain = value - value_fn(as_tree(here + step))
+        met_nan = state.met_nan | (jnp.isnan(gain) & jnp.isfinite(expected))
+        gain = jnp.where(jnp.maximum(abs(gain), abs(expected)) < local.rounding, expected / 2, gain)
         accepted = (gain > 0) & (abs(here + step) < _VAST).all() & ~state.finished
         easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
         weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), 1e-15)
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
-        finished = (abs(expected) <= 1e-16 * abs(value)) | (weight > 1e30) | ~jnp.isfinite(value + slope.sum())
-        new = Damping(weight, jnp.where(accepted, 2, 2 * state.growth), curvatures, state.finished | finished)
+        finished = (
+            (abs(expected) <= 1e-16 * abs(value) + 1e-14 * local.rounding)
+            | (weight > 1e30)
+            | ~jnp.isfinite(value + slope.sum())
+        )
+        new = Damping(weight, jnp.where(accepted, 2, 2 * state.growth), curvatures, state.finished | finished, met_nan)
         return as_tree(jnp.where(accepted, step, 0)), new
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from landscape.kernels.spectral import spectral_loss
+from landscape.kernels.spectral import spectral_gauss_newton, spectral_loss
 from landscape.numerics.sums import computed_once, mean_over_points
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.expression import Formula
@@ -26,10 +26,12 @@ Derivatives = tuple[jax.Array, jax.Array, jax.Array]
 # Every derivative of a looped or spectral loss is written out, so compile time grows with the square of this.
 _MOST_WRITTEN_OUT = 12
 
-# A spectral loss is trusted where it is at least this share of the terms that cancel in it. The flow needs it only
-# against the data's spread.
+# A spectral loss is trusted where it is at least this share of the terms that cancel in it. The flow and
+# Levenberg–Marquardt need it only against the data's spread.
 _TRUSTED_LOSS = 1e-5
-_TRUSTED_SPREAD = 1e-4
+_TRUSTED_BY_FLOW = 1e-4
+_TRUSTED_BY_LM = 1e-8
+_TABLE_ERROR = 1e-14
 
 # With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
@@ -128,6 +130,11 @@ class Objective:
         trained = self.layout.unflatten(np.isin(np.arange(self.layout.size), self.free))
         return jax.tree.map(lambda mask, leaf: jnp.where(mask, leaf, 0), trained, tree)
 
+    def over_all(self, derivative: jax.Array) -> jax.Array:
+        """A gradient or a Hessian over the free parameters, with zeros put in for the fixed ones."""
+        whole = jnp.zeros((self.layout.size,) * derivative.ndim, derivative.dtype)
+        return whole.at[np.ix_(*[self.free] * derivative.ndim)].set(derivative) if self.fixed else derivative
+
     def value(self, params: Any, batch: Any) -> jax.Array:
         loss = self.data_loss(params, batch)
         return loss + self.penalty(self.layout, params) if self.penalty else loss
@@ -153,10 +160,12 @@ class Objective:
         names = self._free_names
 
         def terms(row: Any) -> list[jax.Array]:
-            gradient = jax.grad(self._term)(self.layout.own(params), row)
-            return [gradient[name] for name in names]
+            function = self._residuals if self.way == Way.LOOPED else self._term
+            value, pull_back = jax.vjp(lambda own: function(own, row), self.layout.own(params))
+            [halves] = pull_back(value if self.way == Way.LOOPED else jnp.full_like(value, 0.5))
+            return [halves[name] for name in names]
 
-        means = dict(zip(names, self._means(terms, batch, group=5), strict=True))
+        means = {name: 2 * half for name, half in zip(names, self._means(terms, batch, group=10), strict=True)}
         values = self.layout.pick(params, self.layout.names)
         leaves = [means.get(name, jnp.zeros_like(value)) for name, value in values.items()]
         gradient = jax.tree.unflatten(self.layout.structure, leaves)
@@ -164,23 +173,40 @@ class Objective:
             return gradient
         return jax.tree.map(jnp.add, gradient, self.without_fixed(jax.grad(self.penalty, 1)(self.layout, params)))
 
-    def derivatives(self, vector: jax.Array, batch: Any) -> Derivatives:
-        """The loss at a flat vector, with its gradient and Hessian over the free parameters."""
-        if not self.is_written_out:
-            return self._derivatives_of(lambda params: self.value(params, batch), vector)
-        fit = self._written_derivatives(self.layout.own(self.layout.unflatten(vector)), batch)
+    def derivatives(self, vector: jax.Array, batch: Any, gauss_newton: bool = False) -> Derivatives:
+        """The loss at a flat vector, with its gradient and Hessian over the free parameters.
+
+        Gauss–Newton's Hessian of a curve leaves out the terms that vanish with the residuals.
+        """
+        if self.is_written_out:
+            fit = self._written_derivatives(self.layout.own(self.layout.unflatten(vector)), batch, gauss_newton)
+        elif gauss_newton:
+            slopes = jacobian(self, vector, batch)[:, self.free]
+            residuals = self._residuals(self.layout.own(self.layout.unflatten(vector)), batch)
+            fit = (jnp.mean(residuals**2), 2 / len(slopes) * residuals @ slopes, 2 / len(slopes) * slopes.T @ slopes)
+        else:
+            fit = self._derivatives_of(lambda params: self.data_loss(params, batch), vector)
         if self.penalty is None:
             return fit
         return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
 
-    def gauss_newton(self, vector: jax.Array, batch: Any) -> jax.Array:
-        """A curve's Hessian over all parameters, without the terms that vanish with the residuals."""
-        slopes = jacobian(self, vector, batch)
-        hessian = 2 / len(slopes) * slopes.T @ slopes
-        if self.penalty is None:
-            return hessian
-        of_penalty = self._derivatives_of(partial(self.penalty, self.layout), vector)[2]
-        return hessian.at[np.ix_(self.free, self.free)].add(of_penalty)
+    def rounding(self, params: Any, batch: Any) -> jax.Array | float:
+        """The error of the loss, beyond that of its own last digits."""
+        return (
+            _TABLE_ERROR * self._spectral_loss(self.layout.own(params), batch)[1] if self.way == Way.SPECTRAL else 0.0
+        )
+
+    def rough_value(self, params: Any, batch: Any) -> jax.Array:
+        """The loss, right to `rounding` even where that leaves it no digits."""
+        if self.way != Way.SPECTRAL:
+            return self.value(params, batch)
+        loss = self._spectral_loss(self.layout.own(params), batch)[0]
+        return loss + self.penalty(self.layout, params) if self.penalty else loss
+
+    def _residuals(self, params: Any, batch: Any) -> jax.Array:
+        loss = self._whole_loss
+        assert isinstance(loss, LeastSquares)
+        return loss.residuals(params, batch)
 
     def _derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> Derivatives:
         def value(free: jax.Array) -> jax.Array:
@@ -193,25 +219,35 @@ class Objective:
         hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
         return loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2
 
-    def _written_derivatives(self, params: dict[str, jax.Array], batch: Any) -> Derivatives:
+    def _written_derivatives(self, params: dict[str, jax.Array], batch: Any, gauss_newton: bool) -> Derivatives:
         names = self._free_names
-        pairs = list(combinations_with_replacement(range(len(names)), 2))
+        pairs = list(combinations_with_replacement(names, 2))
 
-        def terms(row: Any) -> list[jax.Array]:
+        def curvatures(row: Any) -> list[jax.Array]:
+            if gauss_newton and self.way == Way.SPECTRAL:
+                assert self.harmonic is not None
+                return spectral_gauss_newton(self.harmonic, params, row.spectrum, pairs)
+            if gauss_newton:
+                slopes = jax.grad(self._residuals)(params, row)
+                return [2 * slopes[one] * slopes[other] for one, other in pairs]
+
             # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
             def gradient_at(name: str, value: jax.Array) -> dict[str, jax.Array]:
                 return jax.grad(self._term)({**params, name: value}, row)
 
+            rows = {n: jax.jvp(partial(gradient_at, n), [params[n]], [jnp.ones_like(params[n])])[1] for n in names}
+            return [rows[one][other] for one, other in pairs]
+
+        def terms(row: Any) -> list[jax.Array]:
             loss, gradient = jax.value_and_grad(self._term)(params, row)
-            rows = [jax.jvp(partial(gradient_at, n), [params[n]], [jnp.ones_like(params[n])])[1] for n in names]
-            return [loss, *(gradient[name] for name in names), *(rows[i][names[j]] for i, j in pairs)]
+            return [loss, *(gradient[name] for name in names), *curvatures(row)]
 
         loss, *means = self._means(terms, batch, group=2)
         if self.way == Way.SPECTRAL:
-            size = self._spectral_loss(params, batch)[1]
-            loss = jnp.where(loss + batch.spectrum.spread > _TRUSTED_SPREAD * size, loss, jnp.nan)
+            least = self._spectral_loss(params, batch)[1] * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
+            loss = jnp.where(loss + batch.spectrum.spread > least, loss, jnp.nan)
         upper = dict(zip(pairs, means[len(names) :], strict=True))
-        hessian = [[upper[min(i, j), max(i, j)] for j in range(len(names))] for i in range(len(names))]
+        hessian = [[upper.get((one, other), upper.get((other, one))) for other in names] for one in names]
         return loss, jnp.array(means[: len(names)]), jnp.array(hessian)
 
     @property
@@ -234,11 +270,10 @@ class Objective:
 
 def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
     """The slopes of a curve's residuals, by point and parameter. Those along fixed parameters are zero."""
-    loss, layout = objective._whole_loss, objective.layout
-    assert isinstance(loss, LeastSquares)
+    layout = objective.layout
 
     def residuals(free: jax.Array) -> jax.Array:
-        return loss.residuals(layout.own(layout.unflatten(vector.at[objective.free].set(free))), data)
+        return objective._residuals(layout.own(layout.unflatten(vector.at[objective.free].set(free))), data)
 
     slopes = jax.jacfwd(residuals)(vector[objective.free])
     return (

@@ -24,7 +24,7 @@ State = tuple[Entries, Columns]
 
 def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The eigenvalues, in no order, and the eigenvectors as columns."""
-    size = len(matrix)
+    size, largest = len(matrix), jnp.maximum(abs(matrix).max(), jnp.finfo(matrix.dtype).tiny)
     # Neighbours are rotated together, and then all move on round a table, until each has met every other.
     ring = [*range(2, size, 2), *reversed(range(1, size, 2))] if size % 2 == 0 else list(range(size))
     seat = {0: 0} | dict(zip(ring, ring[1:] + ring[:1], strict=True))
@@ -42,10 +42,10 @@ def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
         coupled = [_is_coupled(progress[1][0], *pair) for pair in combinations(range(size), 2)]
         return _in_any_lane(reduce(or_, coupled, jnp.array(False))) & (progress[0] < _MOST_SWEEPS)
 
-    entries = {pair: matrix[pair] for pair in combinations_with_replacement(range(size), 2)}
+    entries = {pair: matrix[pair] / largest for pair in combinations_with_replacement(range(size), 2)}
     identity = [list(row) for row in jnp.eye(size, dtype=matrix.dtype)]
     entries, columns = lax.while_loop(unfinished, sweep, (0, (entries, identity)))[1]
-    return jnp.stack([entries[i, i] for i in range(size)]), jnp.array(columns).T
+    return jnp.stack([entries[i, i] for i in range(size)]) * largest, jnp.array(columns).T
 
 
 @jax.custom_batching.custom_vmap
@@ -64,9 +64,9 @@ def _key(i: int, j: int) -> tuple[int, int]:
 
 
 def _is_coupled(entries: Entries, p: int, q: int) -> jax.Array:
-    """Whether a rotation would do more than rounding does."""
-    one, other, tiny = entries[p, p], entries[q, q], jnp.finfo(entries[p, p].dtype).eps
-    return abs(entries[p, q]) > tiny * jnp.maximum(jnp.minimum(abs(one), abs(other)), tiny * abs(other - one))
+    """Whether a rotation would move an eigenvalue by more than rounding does. It moves them by the entry's square."""
+    one, other, tiny = abs(entries[p, p]), abs(entries[q, q]), jnp.finfo(entries[p, p].dtype).eps
+    return entries[p, q] ** 2 > tiny / 100 * (one + tiny**2 * other) * (other + tiny**2 * one)
 
 
 def _rotated(entries: Entries, columns: Columns, p: int, q: int) -> State:

@@ -5,6 +5,7 @@ With x scaled to u in [−1, 1], the loss of `P·cos(βu) + Q·sin(βu) + D` see
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import finufft
@@ -26,6 +27,8 @@ class Spectrum(NamedTuple):
     cells_per_omega: Any
     centre: Any
     weight: Any
+    moments: Any
+    """The weighted means of x − centre, and of its square."""
     level: Any
     """The weighted mean of y, which is taken out of it."""
     spread: Any
@@ -66,7 +69,8 @@ def tabulate(data: tuple[np.ndarray, ...], cells: range, dtype: DTypeLike) -> Sp
             strengths = np.array([strength * (1j * _CELL * v) ** k / math.factorial(k) for k in powers])
             eps = max(np.finfo(dtype).eps / 10, 1e-15)
             table[:, powers, place] = fourier_sums(v, strengths, middle, _CELL, len(cells), float(eps)).T
-    numbers = (cells[0], reach / _CELL, centre, weights.sum(), level, weights @ (y - level) ** 2)
+    moments = [weights @ (x - centre) ** power for power in (1, 2)]
+    numbers = (cells[0], reach / _CELL, centre, weights.sum(), moments, level, weights @ (y - level) ** 2)
     with np.errstate(over="ignore"):
         return Spectrum(*(np.asarray(item, dtype) for item in (table.view(float).reshape(len(cells), -1), *numbers)))
 
@@ -82,6 +86,7 @@ def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
     return _polynomials(0, row, place - jnp.where(inside, nearest, jnp.nan))
 
 
+@partial(jax.jit, static_argnums=0)  # so that it is traced once, however often it is used
 def _horner(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
     def derivative(coefficients: list[jax.Array]) -> jax.Array:
         *lower, total = [math.perm(k, order) * item for k, item in enumerate(coefficients)][order:]
@@ -89,7 +94,8 @@ def _horner(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
             total = total * offset + coefficient
         return total
 
-    return [derivative([row[k] for k in range(part, len(row), 6)]) for part in range(6)]
+    entries = [jax.lax.index_in_dim(row, k, keepdims=False) for k in range(len(row))]
+    return [derivative(entries[part::6]) for part in range(6)]
 
 
 # Differentiating Horner's rule step by step would give XLA three times the work.

@@ -59,6 +59,7 @@ def _horner(coefficients: tuple[float, ...], z: jax.Array) -> jax.Array:
 
 
 @jax.custom_jvp
+@jax.jit  # so that it is traced once, however often it is used
 def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Both functions, from one reduction of the angle."""
     dtype = angle.dtype

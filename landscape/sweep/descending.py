@@ -18,10 +18,10 @@ from landscape.sweep.executor import checkpoint
 from landscape.sweep.finishing import Stillness, Track, checks
 from landscape.sweep.stepping import Stepper
 from landscape.sweep.surface import Surface
-from landscape.sweep.tiles import Pace, joined, rows_of, set_rows
+from landscape.sweep.tiles import joined, rows_of, set_rows
 
 _LANES = 16
-_FIRST_CHECK = 96
+_FIRST_CHECK = 192
 _FIRST_LM_CHECK = 12
 _DESCENT_SHARE = 0.8  # of a block's progress
 
@@ -62,7 +62,7 @@ class Descender:
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
         # A wide tile repays the cost of starting each loop, most of all for a few points, but needs runs to fill it.
-        sizes = (8192, 1024) if 0 < batch_size < 10 else (1024,)
+        sizes = (8192, 1024) if 0 < batch_size < 10 else (512,) if self.recipe.factory is lm else (1024,)
         wide = next((size for size in sizes if 4 * size <= self.runs_alike), 256)
         tile = self._surface_for(batch_size).tile(wide, copies=batch_size / self.points if batch_size else 1)
         if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
@@ -102,7 +102,7 @@ class Descender:
         for batch_size in np.unique(runs.batch_size).tolist():
             surface = self._surface_for(batch_size)
             method = Method(surface.objective, self.recipe, Batching(self.points, batch_size) if batch_size else None)
-            data, pace, shape = surface.data_as(self.dtype), Pace(), self.tile_shape(batch_size)
+            data, pace, shape = surface.data_as(self.dtype), surface.pace(), self.tile_shape(batch_size)
             # Written-out derivatives in float32 are packed into 64-bit numbers.
             with jax.enable_x64(self.dtype == np.float64 or surface.objective.is_written_out):
                 scale = surface.objective.layout.unflatten(cast(self.scale, self.dtype))

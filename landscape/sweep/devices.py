@@ -10,7 +10,7 @@ import jax
 import psutil
 
 _CPU_TILE = (256, 2**18)  # it should stay in a core's cache
-_CPU_BLOCK = (16384, 64_000_000)
+_CPU_BLOCK = (16384, 80_000_000)
 _ACCELERATOR_LANES = 65536
 _BYTES_PER_NUMBER = 512  # a float64, and the many temporaries that its derivatives keep
 

@@ -104,6 +104,10 @@ class Surface:
             size = 2 ** int(np.log2(np.clip(room / (numbers * copies), 1, most)))
         return min(size, _FEW_RUNS if self.runs <= _FEW_RUNS else size, self.most_lanes)
 
+    def pace(self) -> Pace:
+        """A step on tables is known to be quick. Any other may take seconds, so it is first tried alone."""
+        return Pace(256 if self.objective.way == Way.SPECTRAL else 1)
+
     @property
     def _few_points(self) -> bool:
         return self.objective.way == Way.SPECTRAL or self.rows <= 1000
@@ -178,13 +182,13 @@ class Surface:
     def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
         """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
         flows = settle.unstarted(np.clip(points, *self.objective.limits), self.objective.free, scales)
-        tile = self.tile(written_out=256 if self._few_points else 64, copies=len(self.objective.free))
         many = self.objective.is_written_out and self.runs >= _MANY_RUNS
-        kernel, pace, taken = settle.settle_many if many else settle.settle, Pace(), 0
+        tile = self.tile(64 if not self._few_points else 1024 if many else 256, copies=len(self.objective.free))
+        kernel, pace, taken = settle.settle_many if many else settle.settle, self.pace(), 0
         with jax.enable_x64(True):
             while taken < most_steps and len(active := np.flatnonzero(~flows.done)):
-                # Finished runs are dropped between calls. Most finish early, so the early calls are short.
-                count = min(pace.steps, most_steps - taken, max(3, taken // 4))
+                # Finished runs are dropped between calls. Most finish in about a dozen steps.
+                count = min(pace.steps, most_steps - taken, max(12, taken // 2))
                 shared = (self.data_as(float), scales, np.int64(count))
                 with pace.timing(count, calls=-(-len(active) // tile)):
                     stepped = over_runs(kernel, self.objective, rows_of(flows, active), shared, tile)

@@ -68,8 +68,8 @@ def set_rows(tree: Any, index: np.ndarray, rows: Any) -> None:
 class Pace:
     """How many steps fit in one compiled call. A call cannot be interrupted, so it has to be short."""
 
-    def __init__(self) -> None:
-        self.steps = 1
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
 
     @contextmanager
     def timing(self, steps: int, calls: int = 1) -> Iterator[None]:
