@@ -31,7 +31,10 @@ nist: $(READY)
 	$(BIN)/python experiments/nist.py "$${LANDSCAPE_TEST_DATA:?must name the folder of test data}/nist"
 
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
 	$(BIN)/python experiments/benchmark.py
+	$(BIN)/python experiments/growth.py
+	$(BIN)/python experiments/shortcuts.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

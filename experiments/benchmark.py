@@ -25,7 +25,7 @@ from scipy_loop import final_losses
 
 import landscape as ls
 
-REPEATS = 3
+REPEATS = 5
 CORES = os.cpu_count() or 1
 
 

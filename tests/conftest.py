@@ -1,11 +1,28 @@
 import os
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from support import MOMENTUM, X, Y
 
 import landscape as ls
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _a_cache_of_our_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _room_for_compiled_code():
+    """Each compiled loop takes memory maps, and Linux allows a process 65,530 of them."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A map that starts coarse, and is run in full only near its boundaries."""
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 from scipy import ndimage
@@ -10,6 +11,7 @@ from landscape.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.results.status import Status
 
 _FEWEST_CELLS = 48  # along an axis, at the start
+_LONGEST_LOOK = 4
 _BLANKS = {"f": np.nan, "i": 0}
 
 Rows = dict[str, np.ndarray]
@@ -73,8 +75,10 @@ def _subdivide(
     for labels in (status, sighting):
         labels[here] = labels[source]
     reach = [3 if len(new) > len(old) else 1 for old, new in zip(coarse, fine, strict=True)]
-    while True:
+    for turn in count():
         outcome = survey.basins_of(sighting[here]) * len(Status) + status[here]
-        mixed = ndimage.maximum_filter(outcome, reach) != ndimage.minimum_filter(outcome, reach)
-        if not run(_marked(shape, fine, mixed)):
+        wanted = (ndimage.maximum_filter(outcome, reach) != ndimage.minimum_filter(outcome, reach)) & ~computed[here]
+        # Each turn has a fixed cost, so a band that goes on is followed by longer strides.
+        ahead = np.where(np.array(reach) > 1, 1 + 4 * np.clip(turn - 1, 0, _LONGEST_LOOK), 1)
+        if not run(_marked(shape, fine, ndimage.maximum_filter(wanted, ahead.tolist()))):
             return

@@ -99,9 +99,9 @@ def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
 def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np.ndarray) -> np.ndarray:
     """From the Jacobian, scaled by the scatter of the residuals as `curve_fit`'s are. NaN where there is none."""
     surface = Surface.of(problem, 1)
-    free = [index for index in surface.objective.free if not pinned[index]]
-    slopes, errors = surface.jacobian(point)[:, free], np.full(len(point), np.nan)
-    if not free or len(slopes) <= len(free) or not np.isfinite(slopes).all():
+    loose = ~pinned[surface.objective.free]
+    free, slopes, errors = surface.objective.free[loose], surface.jacobian(point)[:, loose], np.full(len(point), np.nan)
+    if not len(free) or len(slopes) <= len(free) or not np.isfinite(slopes).all():
         return errors
     size = np.maximum(np.abs(slopes).max(axis=0), 1e-290)
     _, strengths, directions = np.linalg.svd(slopes / size, full_matrices=False)

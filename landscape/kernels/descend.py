@@ -82,13 +82,13 @@ def advance(
         loss, *free_parts = objective.derivatives(layout.flatten(position) * scale, batch, gauss_newton=True)
         gradient, hessian = map(objective.over_all, free_parts)
         trained = jnp.asarray(np.isin(np.arange(layout.size), objective.free))
-        rounding = objective.rounding(params_at(position), batch) / setting.loss_scale
+        rounding = objective.rough_value(params_at(position), batch)[1] / setting.loss_scale
         updates, state = optimizer.update(
             layout.unflatten(gradient * scale / setting.loss_scale),
             state,
             position,
             value=loss / setting.loss_scale,
-            value_fn=lambda trial: objective.rough_value(params_at(trial), batch) / setting.loss_scale,
+            value_fn=lambda trial: objective.rough_value(params_at(trial), batch)[0] / setting.loss_scale,
             local=Local(hessian * jnp.outer(scale, scale) / setting.loss_scale, low, high, trained, rounding),
         )
         sound = jnp.isfinite(gradient.sum())

@@ -4,15 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, partial
-from itertools import combinations_with_replacement
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from landscape.kernels.spectral import spectral_gauss_newton, spectral_loss
-from landscape.numerics.sums import computed_once, mean_over_points
+from landscape.kernels.spectral import Spectral
+from landscape.kernels.written import MOST_PARAMETERS, Derivatives, Looped, Written
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.expression import Formula
 from landscape.problems.harmonic import Harmonic, as_harmonic
@@ -20,18 +19,6 @@ from landscape.problems.isolation import IsolatedLoss
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
 from landscape.problems.problem import Problem
-
-Derivatives = tuple[jax.Array, jax.Array, jax.Array]
-
-# Every derivative of a looped or spectral loss is written out, so compile time grows with the square of this.
-_MOST_WRITTEN_OUT = 12
-
-# A spectral loss is trusted where it is at least this share of the terms that cancel in it. The flow and
-# Levenberg–Marquardt need it only against the data's spread.
-_TRUSTED_LOSS = 1e-5
-_TRUSTED_BY_FLOW = 1e-4
-_TRUSTED_BY_LM = 1e-8
-_TABLE_ERROR = 1e-14
 
 # With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
@@ -80,18 +67,26 @@ class Objective:
     @property
     def direct(self) -> "Objective":
         """The quickest way that visits each point."""
-        loops = tree_of(self.loss) and self.layout.size <= _MOST_WRITTEN_OUT and jax.default_backend() == "cpu"
+        loops = tree_of(self.loss) and self.layout.size <= MOST_PARAMETERS and jax.default_backend() == "cpu"
         return replace(self, way=Way.LOOPED if loops else Way.PLAIN)
 
     @property
     def harmonic(self) -> Harmonic | None:
         """The model's parts, if its loss can be spectral."""
         tree = tree_of(self.loss)
-        return as_harmonic(tree) if tree and self.layout.size <= _MOST_WRITTEN_OUT else None
+        return as_harmonic(tree) if tree and self.layout.size <= MOST_PARAMETERS else None
 
     @property
     def is_written_out(self) -> bool:
-        return self.way in (Way.LOOPED, Way.SPECTRAL)
+        return self._written is not None
+
+    @cached_property
+    def _written(self) -> Written | None:
+        if self.way == Way.SPECTRAL and self.harmonic:
+            return Spectral(self.harmonic)
+        return (
+            Looped(self._whole_loss) if self.way == Way.LOOPED and isinstance(self._whole_loss, LeastSquares) else None
+        )
 
     @property
     def _whole_loss(self) -> Callable[[Any, Any], jax.Array]:
@@ -136,36 +131,29 @@ class Objective:
         return whole.at[np.ix_(*[self.free] * derivative.ndim)].set(derivative) if self.fixed else derivative
 
     def value(self, params: Any, batch: Any) -> jax.Array:
-        loss = self.data_loss(params, batch)
-        return loss + self.penalty(self.layout, params) if self.penalty else loss
+        return self._with_penalty(self.data_loss(params, batch), params)
+
+    def data_loss(self, params: Any, batch: Any) -> jax.Array:
+        return (self._written.value if self._written else self._whole_loss)(self.layout.own(params), batch)
 
     def differentiable_value(self, params: Any, batch: Any) -> jax.Array:
         """The loss, in a form that an optimiser can differentiate for itself."""
-        if self.way == Way.SPECTRAL:
-            return self.plain.value(params, batch.points)
-        return (self.plain if self.way == Way.LOOPED else self).value(params, batch)
+        return (self.plain if self._written else self).value(
+            params, batch.points if self.way == Way.SPECTRAL else batch
+        )
 
-    def data_loss(self, params: Any, batch: Any) -> jax.Array:
-        own = self.layout.own(params)
-        if self.way == Way.SPECTRAL:
-            loss, size = self._spectral_loss(own, batch)
-            return jnp.where(loss > _TRUSTED_LOSS * size, loss, jnp.nan)
-        if self.way == Way.LOOPED:
-            return self._means(lambda row: [self._term(own, row)], batch, group=4)[0]
-        return self._whole_loss(own, batch)
+    def rough_value(self, params: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
+        """The loss even where tables leave it no digits, and its error beyond that of its last digit."""
+        if not isinstance(self._written, Spectral):
+            return (loss := self.value(params, batch)), jnp.zeros_like(loss)
+        loss, error = self._written.rough_value(self.layout.own(params), batch)
+        return self._with_penalty(loss, params), error
 
     def gradient(self, params: Any, batch: Any) -> Any:
-        if not self.is_written_out:
+        if self._written is None:
             return self.without_fixed(jax.grad(self.value)(params, batch))
         names = self._free_names
-
-        def terms(row: Any) -> list[jax.Array]:
-            function = self._residuals if self.way == Way.LOOPED else self._term
-            value, pull_back = jax.vjp(lambda own: function(own, row), self.layout.own(params))
-            [halves] = pull_back(value if self.way == Way.LOOPED else jnp.full_like(value, 0.5))
-            return [halves[name] for name in names]
-
-        means = {name: 2 * half for name, half in zip(names, self._means(terms, batch, group=10), strict=True)}
+        means = dict(zip(names, self._written.gradient(self.layout.own(params), names, batch), strict=True))
         values = self.layout.pick(params, self.layout.names)
         leaves = [means.get(name, jnp.zeros_like(value)) for name, value in values.items()]
         gradient = jax.tree.unflatten(self.layout.structure, leaves)
@@ -178,11 +166,11 @@ class Objective:
 
         Gauss–Newton's Hessian of a curve leaves out the terms that vanish with the residuals.
         """
-        if self.is_written_out:
-            fit = self._written_derivatives(self.layout.own(self.layout.unflatten(vector)), batch, gauss_newton)
+        if self._written:
+            own = self.layout.own(self.layout.unflatten(vector))
+            fit = self._written.derivatives(own, self._free_names, batch, gauss_newton)
         elif gauss_newton:
-            slopes = jacobian(self, vector, batch)[:, self.free]
-            residuals = self._residuals(self.layout.own(self.layout.unflatten(vector)), batch)
+            slopes, residuals = self.jacobian(vector, batch), self.residuals(vector, batch)
             fit = (jnp.mean(residuals**2), 2 / len(slopes) * residuals @ slopes, 2 / len(slopes) * slopes.T @ slopes)
         else:
             fit = self._derivatives_of(lambda params: self.data_loss(params, batch), vector)
@@ -190,23 +178,16 @@ class Objective:
             return fit
         return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
 
-    def rounding(self, params: Any, batch: Any) -> jax.Array | float:
-        """The error of the loss, beyond that of its own last digits."""
-        return (
-            _TABLE_ERROR * self._spectral_loss(self.layout.own(params), batch)[1] if self.way == Way.SPECTRAL else 0.0
-        )
+    def residuals(self, vector: jax.Array, data: Any) -> jax.Array:
+        assert isinstance(self._whole_loss, LeastSquares)
+        return self._whole_loss.residuals(self.layout.own(self.layout.unflatten(vector)), data)
 
-    def rough_value(self, params: Any, batch: Any) -> jax.Array:
-        """The loss, right to `rounding` even where that leaves it no digits."""
-        if self.way != Way.SPECTRAL:
-            return self.value(params, batch)
-        loss = self._spectral_loss(self.layout.own(params), batch)[0]
+    def jacobian(self, vector: jax.Array, data: Any) -> jax.Array:
+        """The slopes of a curve's residuals, by point and free parameter."""
+        return jax.jacfwd(lambda free: self.residuals(vector.at[self.free].set(free), data))(vector[self.free])
+
+    def _with_penalty(self, loss: jax.Array, params: Any) -> jax.Array:
         return loss + self.penalty(self.layout, params) if self.penalty else loss
-
-    def _residuals(self, params: Any, batch: Any) -> jax.Array:
-        loss = self._whole_loss
-        assert isinstance(loss, LeastSquares)
-        return loss.residuals(params, batch)
 
     def _derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> Derivatives:
         def value(free: jax.Array) -> jax.Array:
@@ -219,65 +200,6 @@ class Objective:
         hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
         return loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2
 
-    def _written_derivatives(self, params: dict[str, jax.Array], batch: Any, gauss_newton: bool) -> Derivatives:
-        names = self._free_names
-        pairs = list(combinations_with_replacement(names, 2))
-
-        def curvatures(row: Any) -> list[jax.Array]:
-            if gauss_newton and self.way == Way.SPECTRAL:
-                assert self.harmonic is not None
-                return spectral_gauss_newton(self.harmonic, params, row.spectrum, pairs)
-            if gauss_newton:
-                slopes = jax.grad(self._residuals)(params, row)
-                return [2 * slopes[one] * slopes[other] for one, other in pairs]
-
-            # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
-            def gradient_at(name: str, value: jax.Array) -> dict[str, jax.Array]:
-                return jax.grad(self._term)({**params, name: value}, row)
-
-            rows = {n: jax.jvp(partial(gradient_at, n), [params[n]], [jnp.ones_like(params[n])])[1] for n in names}
-            return [rows[one][other] for one, other in pairs]
-
-        def terms(row: Any) -> list[jax.Array]:
-            loss, gradient = jax.value_and_grad(self._term)(params, row)
-            return [loss, *(gradient[name] for name in names), *curvatures(row)]
-
-        loss, *means = self._means(terms, batch, group=2)
-        if self.way == Way.SPECTRAL:
-            least = self._spectral_loss(params, batch)[1] * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
-            loss = jnp.where(loss + batch.spectrum.spread > least, loss, jnp.nan)
-        upper = dict(zip(pairs, means[len(names) :], strict=True))
-        hessian = [[upper.get((one, other), upper.get((other, one))) for other in names] for one in names]
-        return loss, jnp.array(means[: len(names)]), jnp.array(hessian)
-
     @property
     def _free_names(self) -> list[str]:
         return [self.layout.names[index] for index in self.free]
-
-    def _means(self, terms: Callable[[Any], list[jax.Array]], batch: Any, group: int) -> list[jax.Array]:
-        if self.way == Way.SPECTRAL:
-            return computed_once(partial(terms, batch), batch.spectrum.cells_per_omega >= 0)
-        return mean_over_points(terms, batch, group)
-
-    def _term(self, params: Any, row: Any) -> jax.Array:
-        """One point's loss or, since tables are a batch of one, the whole of it."""
-        return self._spectral_loss(params, row)[0] if self.way == Way.SPECTRAL else self._whole_loss(params, row)
-
-    def _spectral_loss(self, params: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
-        assert self.harmonic is not None
-        return spectral_loss(self.harmonic, params, batch.spectrum)
-
-
-def jacobian(objective: Objective, vector: jax.Array, data: Any) -> jax.Array:
-    """The slopes of a curve's residuals, by point and parameter. Those along fixed parameters are zero."""
-    layout = objective.layout
-
-    def residuals(free: jax.Array) -> jax.Array:
-        return objective._residuals(layout.own(layout.unflatten(vector.at[objective.free].set(free))), data)
-
-    slopes = jax.jacfwd(residuals)(vector[objective.free])
-    return (
-        jnp.zeros((len(slopes), len(vector)), slopes.dtype).at[:, objective.free].set(slopes)
-        if objective.fixed
-        else slopes
-    )

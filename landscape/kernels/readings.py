@@ -21,11 +21,10 @@ def differentiate(objective: Objective, vector: jax.Array, data: Any) -> jax.Arr
 
 def factor(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
     """For parameters v that enter linearly, at these places, the triangular R for which the loss is |R·(v, 1)|²."""
-    (data, places), loss, layout = shared, objective.loss, objective.layout
-    assert isinstance(loss, LeastSquares)
+    data, places = shared
 
     def residuals(values: jax.Array) -> jax.Array:
-        return loss.residuals(layout.own(layout.unflatten(vector.at[places].set(values))), data)
+        return objective.residuals(vector.at[places].set(values), data)
 
     zero = jnp.zeros(len(places), vector.dtype)
     columns = jnp.column_stack([jax.jacfwd(residuals)(zero), residuals(zero)])
@@ -35,8 +34,7 @@ def factor(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array
 def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
     """A curve's residuals, projected onto a few directions."""
     data, directions = shared
-    assert isinstance(objective.loss, LeastSquares)
-    return objective.loss.residuals(objective.layout.own(objective.layout.unflatten(vector)), data) @ directions
+    return objective.residuals(vector, data) @ directions
 
 
 def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:

@@ -1,6 +1,7 @@
 """A sinusoid's loss on all its points, from their spectrum."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add, mul
 from typing import Any, NamedTuple
@@ -8,81 +9,115 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from landscape.kernels.written import Derivatives, Pairs, Params, Terms, Written, slopes_of
 from landscape.numerics import trig
 from landscape.numerics.spectrum import Spectrum, means_at
+from landscape.numerics.sums import computed_once
 from landscape.problems.expression import Formula, Node
 from landscape.problems.harmonic import Harmonic
 from landscape.problems.waves import ZERO
 
+# These are shares of the terms that cancel in the loss. A loss below the first is NaN. The flow and
+# Levenberg–Marquardt need it only against the data's spread, so for them the two together must be above theirs.
+_TRUSTED = 1e-5
+_TRUSTED_BY_FLOW = 1e-4
+_TRUSTED_BY_LM = 1e-8
+_ERROR = 1e-14
+
 
 class Tabled(NamedTuple):
-    """What a spectral objective takes in place of a batch."""
+    """What takes the place of a batch."""
 
     spectrum: Spectrum
     points: Any
 
 
-Params = Mapping[str, jax.Array]
+@dataclass(frozen=True)
+class Spectral(Written):
+    """The tables are a batch of one row, whose term is the whole loss."""
+
+    model: Harmonic
+
+    def value(self, params: Params, batch: Tabled) -> jax.Array:
+        loss = self._term(params, batch)
+        return jnp.where(loss > _TRUSTED * self._size(params, batch.spectrum), loss, jnp.nan)
+
+    def rough_value(self, params: Params, batch: Tabled) -> tuple[jax.Array, jax.Array]:
+        """The loss even where it has no digits left, and its error."""
+        return self._term(params, batch), _ERROR * self._size(params, batch.spectrum)
+
+    def gradient(self, params: Params, names: list[str], batch: Tabled) -> list[jax.Array]:
+        def terms(row: Tabled) -> list[jax.Array]:
+            slopes = jax.grad(self._term)(params, row)
+            return [slopes[name] for name in names]
+
+        return self._means(terms, batch)
+
+    def derivatives(self, params: Params, names: list[str], batch: Tabled, gauss_newton: bool) -> Derivatives:
+        loss, gradient, hessian = super().derivatives(params, names, batch, gauss_newton)
+        least = self._size(params, batch.spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
+        return jnp.where(loss + batch.spectrum.spread > least, loss, jnp.nan), gradient, hessian
+
+    def _means(self, terms: Terms, batch: Tabled) -> list[jax.Array]:
+        return computed_once(partial(terms, batch), batch.spectrum.cells_per_omega >= 0)
+
+    def _term(self, params: Params, row: Tabled) -> jax.Array:
+        p, q, offset, omega = self._centred(params, row.spectrum)
+        y_cos, y_sin, w_cos, w_sin, cos2, sin2 = means_at(row.spectrum, omega)
+        cross = offset * (p * w_cos + q * w_sin) - (p * y_cos + q * y_sin)
+        return self._size(params, row.spectrum) + (p * p - q * q) / 2 * cos2 + p * q * sin2 + 2 * cross
+
+    def _size(self, params: Params, spectrum: Spectrum) -> jax.Array:
+        """The terms of the loss that no frequency changes, and that the others can cancel."""
+        power = reduce(add, (_value(part, params, spectrum) ** 2 for part in (self.model.sine, self.model.cosine)))
+        offset = _value(self.model.offset, params, spectrum) - spectrum.level
+        return (power / 2 + offset**2) * spectrum.weight + spectrum.spread
+
+    def _centred(self, params: Params, spectrum: Spectrum) -> tuple[jax.Array, ...]:
+        """The model as `p·cos(ωx) + q·sin(ωx) + offset` on centred x and y: p, q, the offset and ω."""
+        model, value = self.model, partial(_value, params=params, spectrum=spectrum)
+        omega = value(model.omega)
+        sine, cosine = trig.sincos(value(model.phase) + omega * spectrum.centre)
+        turned = [(model.sine, sine, cosine), (model.cosine, cosine, -sine)]
+        parts = [(value(part) * even, value(part) * odd) for part, even, odd in turned if part != ZERO]
+        p, q = (reduce(add, column) for column in zip(*parts, strict=True))
+        return p, q, value(model.offset) - spectrum.level, omega
+
+    def _gauss_newton_terms(self, params: Params, pairs: Pairs, row: Tabled) -> list[jax.Array]:
+        def moved(name: str, value: jax.Array) -> tuple[jax.Array, ...]:
+            return self._centred({**params, name: value}, row.spectrum)
+
+        p, q, _, omega = self._centred(params, row.spectrum)
+        products = _slope_products(row.spectrum, p, q, omega)
+        chain = {name: slopes_of(partial(moved, name), params[name]) for name in dict(pairs)}
+        pulled = {name: [_dot(line, slopes) for line in products] for name, slopes in chain.items()}
+        return [_dot(pulled[one], chain[other]) for one, other in pairs]
 
 
-def spectral_loss(model: Harmonic, params: Params, spectrum: Spectrum) -> tuple[jax.Array, jax.Array]:
-    """The loss, and the size of the terms that cancel in it. Its error is in proportion to that size."""
-    p, q, offset, omega, power = _centred(model, spectrum, params)
-    y_cos, y_sin, w_cos, w_sin, doubled_cos, doubled_sin = means_at(spectrum, omega)
-    size = (power / 2 + offset**2) * spectrum.weight + spectrum.spread
-    cross = offset * (p * w_cos + q * w_sin) - (p * y_cos + q * y_sin)
-    return size + (p * p - q * q) / 2 * doubled_cos + p * q * doubled_sin + 2 * cross, size
-
-
-def spectral_gauss_newton(
-    model: Harmonic, params: Params, spectrum: Spectrum, pairs: list[tuple[str, str]]
-) -> list[jax.Array]:
-    """Twice the mean product of the model's slopes along each pair of parameters."""
-    p, q, _, omega, _ = _centred(model, spectrum, params)
-
-    def slopes_of(function: Callable[[jax.Array], Any], at: jax.Array) -> Any:
-        return jax.jvp(function, [at], [jnp.ones_like(at)])[1]
-
-    means = partial(means_at, spectrum)
-    *_, w_cos, w_sin, cos2, sin2 = means(omega)
-    *_, w_cos_1, w_sin_1, cos2_1, sin2_1 = slopes_of(means, omega)
-    *_, cos2_2, sin2_2 = slopes_of(partial(slopes_of, means), omega)
-    weight, (first, second) = spectrum.weight, spectrum.moments
-    # Twice the mean products of the slopes along p, q, the offset and ω.
-    with_omega = [
-        q * (first + sin2_1 / 2) + p * cos2_1 / 2,
-        -q * cos2_1 / 2 - p * (first - sin2_1 / 2),
-        2 * (q * w_sin_1 + p * w_cos_1),
-        (p * p + q * q) * second + (p * p - q * q) * cos2_2 / 4 + p * q * sin2_2 / 2,
-    ]
-    products = [
-        [weight + cos2, sin2, 2 * w_cos, with_omega[0]],
-        [sin2, weight - cos2, 2 * w_sin, with_omega[1]],
-        [2 * w_cos, 2 * w_sin, 2 * weight, with_omega[2]],
-        with_omega,
-    ]
-
-    def moved(name: str, value: jax.Array) -> tuple[jax.Array, ...]:
-        return _centred(model, spectrum, {**params, name: value})[:4]
-
-    chain = {name: slopes_of(partial(moved, name), params[name]) for name in dict(pairs)}
-    pulled = {name: [_dot(row, slopes) for row in products] for name, slopes in chain.items()}
-    return [_dot(pulled[one], chain[other]) for one, other in pairs]
+def _value(part: Node, params: Params, spectrum: Spectrum) -> jax.Array:
+    return jnp.asarray(Formula(part)(params, {}), spectrum.weight.dtype)
 
 
 def _dot(first: Sequence[jax.Array], second: Sequence[jax.Array]) -> jax.Array:
     return reduce(add, map(mul, first, second))
 
 
-def _centred(model: Harmonic, spectrum: Spectrum, params: Params) -> tuple[jax.Array, ...]:
-    """The model as `p·cos(ωx) + q·sin(ωx) + offset` on centred x and y: p, q, the offset, ω, and p² + q²."""
-
-    def value(part: Node) -> jax.Array:
-        return jnp.asarray(Formula(part)(params, {}), spectrum.weight.dtype)
-
-    omega = value(model.omega)
-    sine, cosine = trig.sincos(value(model.phase) + omega * spectrum.centre)
-    turned = [(model.sine, sine, cosine), (model.cosine, cosine, -sine)]
-    parts = [(value(part) * even, value(part) * odd, value(part) ** 2) for part, even, odd in turned if part != ZERO]
-    p, q, power = (reduce(add, column) for column in zip(*parts, strict=True))
-    return p, q, value(model.offset) - spectrum.level, omega, power
+def _slope_products(spectrum: Spectrum, p: jax.Array, q: jax.Array, omega: jax.Array) -> list[list[jax.Array]]:
+    """Twice the mean products of the model's slopes along p, q, the offset and ω."""
+    means = partial(means_at, spectrum)
+    *_, w_cos, w_sin, cos2, sin2 = means(omega)
+    *_, w_cos_1, w_sin_1, cos2_1, sin2_1 = slopes_of(means, omega)
+    *_, cos2_2, sin2_2 = slopes_of(partial(slopes_of, means), omega)
+    weight, (first, second) = spectrum.weight, spectrum.moments
+    with_omega = [
+        q * (first + sin2_1 / 2) + p * cos2_1 / 2,
+        -q * cos2_1 / 2 - p * (first - sin2_1 / 2),
+        2 * (q * w_sin_1 + p * w_cos_1),
+        (p * p + q * q) * second + (p * p - q * q) * cos2_2 / 4 + p * q * sin2_2 / 2,
+    ]
+    return [
+        [weight + cos2, sin2, 2 * w_cos, with_omega[0]],
+        [sin2, weight - cos2, 2 * w_sin, with_omega[1]],
+        [2 * w_cos, 2 * w_sin, 2 * weight, with_omega[2]],
+        with_omega,
+    ]

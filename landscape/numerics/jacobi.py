@@ -26,7 +26,7 @@ def eigh(matrix: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The eigenvalues, in no order, and the eigenvectors as columns."""
     size, largest = len(matrix), jnp.maximum(abs(matrix).max(), jnp.finfo(matrix.dtype).tiny)
     # Neighbours are rotated together, and then all move on round a table, until each has met every other.
-    ring = [*range(2, size, 2), *reversed(range(1, size, 2))] if size % 2 == 0 else list(range(size))
+    ring = [*range(0 if size % 2 else 2, size, 2), *reversed(range(1, size, 2))]
     seat = {0: 0} | dict(zip(ring, ring[1:] + ring[:1], strict=True))
 
     def turn(_: Any, state: State) -> State:

@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _CELL = 1 / 8  # of β
-_TERMS = {np.dtype(np.float32): 5, np.dtype(np.float64): 10}  # enough to leave only rounding, in such a cell
+# The terms of a polynomial, and the parts that a cell is split into, that leave little more than rounding.
+_SHAPES = {np.dtype(np.float32): (4, 4), np.dtype(np.float64): (10, 1)}
 _SIZES = (2**11, 2**14, 2**17)  # few, since each is compiled
 _MARGIN = 50  # of β: room for a run to cross some sixteen wells beyond the starts
 
@@ -59,18 +60,19 @@ def tabulate(data: tuple[np.ndarray, ...], cells: range, dtype: DTypeLike) -> Sp
     x, y, *sigma = data
     weights = (sigma[0] ** -2.0 if sigma else np.ones_like(y)) / len(y)
     centre, reach, level = (x.min() + x.max()) / 2, np.ptp(x) / 2, np.average(y, weights=weights)
-    u, terms, middle = (x - centre) / reach, _TERMS[np.dtype(dtype)], cells[len(cells) // 2] * _CELL
+    u, (terms, parts), middle = (x - centre) / reach, _SHAPES[np.dtype(dtype)], cells[len(cells) // 2] * _CELL
+    cells, width = range(cells.start * parts, cells.stop * parts), _CELL / parts
 
     table = np.empty((len(cells), terms, 3), complex)
-    at_once = max(1, 2**19 // len(x))
+    at_once = max(1, 2**19 // max(len(x), len(cells)))
     for place, (strength, v) in enumerate([(weights * (y - level), u), (weights, u), (weights, 2 * u)]):
         for first in range(0, terms, at_once):
             powers = range(first, min(first + at_once, terms))
-            strengths = np.array([strength * (1j * _CELL * v) ** k / math.factorial(k) for k in powers])
+            strengths = np.array([strength * (1j * width * v) ** k / math.factorial(k) for k in powers])
             eps = max(np.finfo(dtype).eps / 10, 1e-15)
-            table[:, powers, place] = fourier_sums(v, strengths, middle, _CELL, len(cells), float(eps)).T
+            table[:, powers, place] = fourier_sums(v, strengths, middle, width, len(cells), float(eps)).T
     moments = [weights @ (x - centre) ** power for power in (1, 2)]
-    numbers = (cells[0], reach / _CELL, centre, weights.sum(), moments, level, weights @ (y - level) ** 2)
+    numbers = (cells[0], reach / width, centre, weights.sum(), moments, level, weights @ (y - level) ** 2)
     with np.errstate(over="ignore"):
         return Spectrum(*(np.asarray(item, dtype) for item in (table.view(float).reshape(len(cells), -1), *numbers)))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from landscape.problems.expression import Node, name
-from landscape.problems.waves import degree, linear_parts
+from landscape.problems.waves import ZERO, degree, linear_parts
 
 _PLACES = {"sin": "the sine", "cos": "the cosine"}
 
@@ -31,4 +31,5 @@ def as_harmonic(tree: Node) -> Harmonic | None:
     if "x" in tree.names() or degree(tree, *_PLACES.values()) != 1:
         return None
     sine, rest = linear_parts(tree, _PLACES["sin"])
-    return Harmonic(sine, *linear_parts(rest, _PLACES["cos"]), *linear_parts(angle, "x"))
+    cosine, offset = linear_parts(rest, _PLACES["cos"])
+    return None if sine == cosine == ZERO else Harmonic(sine, cosine, offset, *linear_parts(angle, "x"))

@@ -62,7 +62,8 @@ class Descender:
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
         # A wide tile repays the cost of starting each loop, most of all for a few points, but needs runs to fill it.
-        sizes = (8192, 1024) if 0 < batch_size < 10 else (512,) if self.recipe.factory is lm else (1024,)
+        # Those of lm finish at very different steps, so its tiles are narrower.
+        sizes = (512,) if self.recipe.factory is lm else (8192 if 0 < batch_size < 10 else 4096, 1024)
         wide = next((size for size in sizes if 4 * size <= self.runs_alike), 256)
         tile = self._surface_for(batch_size).tile(wide, copies=batch_size / self.points if batch_size else 1)
         if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
@@ -74,11 +75,10 @@ class Descender:
         """Each run's parameters after the steps that `samples(steps)` lists, in any order but with `steps` last."""
         paths = self._descend(runs, samples)
         # A NaN may only mean a table or the polynomial sine out of range, or an overflow in float32.
-        doubtful = paths.sound_steps < runs.steps
-        if self.surface.objective.way == Way.SPECTRAL and len(
-            again := np.flatnonzero(doubtful & (runs.batch_size == 0))
-        ):
-            set_rows(paths, again, replace(self, surface=self.surface.direct)._descend(rows_of(runs, again), samples))
+        again = np.flatnonzero((paths.sound_steps < runs.steps) & (runs.batch_size == 0))
+        if len(again) and self.surface.objective.way == Way.SPECTRAL:
+            direct = replace(self, surface=self.surface.direct.for_stragglers)
+            set_rows(paths, again, direct._descend(rows_of(runs, again), samples))
         again = np.flatnonzero(paths.sound_steps < runs.steps)
         if len(again) and (self.surface.fallback or self.dtype != np.float64):
             careful = replace(self, surface=self.surface.plain, dtype=np.dtype(float))

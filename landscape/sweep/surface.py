@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.kernels import settle
-from landscape.kernels.objective import Objective, Way, jacobian
+from landscape.kernels.objective import Objective, Way
 from landscape.kernels.readings import differentiate, evaluate, factor, predict, prediction_change, project
 from landscape.kernels.settle import Flow, Scales
 from landscape.kernels.spectral import Tabled
@@ -67,6 +67,12 @@ class Surface:
     def fallback(self) -> "Surface | None":
         """Where to try again after a NaN, which may only mean that a table or the polynomial sine was out of range."""
         return next((other for other in (self.direct, self.plain) if other is not self), None)
+
+    @cached_property
+    def for_stragglers(self) -> "Surface":
+        """For the few runs that a quicker way could not take, which would leave wide tiles nearly empty."""
+        lanes = min(self.most_lanes, 256 if self.rows <= 1000 else 32) if jax.default_backend() == "cpu" else 4096
+        return replace(self, runs=min(self.runs, lanes), most_lanes=lanes)
 
     @property
     def rows(self) -> int:
@@ -164,8 +170,9 @@ class Surface:
             )
 
     def jacobian(self, point: np.ndarray) -> np.ndarray:
+        """The slopes of a curve's residuals, by point and free parameter."""
         with jax.enable_x64(True):
-            return over_runs(jacobian, self.objective.plain, point[None], self.plain.data_as(float), 1)[0]
+            return over_runs(Objective.jacobian, self.objective.plain, point[None], self.plain.data_as(float), 1)[0]
 
     def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""
@@ -197,5 +204,5 @@ class Surface:
         if self.objective.way == Way.SPECTRAL and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
             flows.loss[ended] = self.losses(flows.point[ended])  # near zero, the tables' is mostly rounding
         if self.fallback and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
-            set_rows(flows, again, self.fallback.settle(points[again], scales, most_steps))
+            set_rows(flows, again, self.fallback.for_stragglers.settle(points[again], scales, most_steps))
         return flows

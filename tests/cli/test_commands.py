@@ -316,3 +316,27 @@ cli.run = lambda _: (Interrupted(), 0)[1]
 cli.main()
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 130
+
+
+def test_a_second_command_compiles_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = f"""
+import atexit, sys
+from landscape.cli import cache, main
+cache.keep_compiled_code()
+import jax
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
+atexit.register(lambda: print(events.count("compile_requests_use_cache"), events.count("cache_hits")))
+sys.argv[1:] = "basins {QUICK} -o map.nc".split()
+main.main()
+"""
+    first, second = (python(code).splitlines() for _ in range(2))
+    asked, found = map(int, second[-1].split())
+    assert asked == found > int(first[-1].split()[1])
+    assert first[:-1] == second[:-1]
+
+
+def test_a_refined_map(landscape):
+    assert "cells were run" in landscape("basins --vary b=0.6:2:400 --lr 0.01 --refine -o map.csv -o map.png").out
+    assert {line.split(",")[3] for line in Path("map.csv").read_text().split()} == {"computed", "True", "False"}

@@ -2,9 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-BENCHMARK = Path(__file__).parents[2] / "experiments" / "benchmark.py"
+import pytest
+
+EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 
 
-def test_the_benchmark_finds_that_its_answers_agree():
-    table = subprocess.run([sys.executable, BENCHMARK, "--small"], capture_output=True, text=True, check=True).stdout
-    assert table.count("| 100.00% |") == 4
+@pytest.mark.parametrize(
+    ("name", "words", "count"), [("benchmark", "×**", 8), ("growth", " GB |", 1), ("shortcuts", "labels agree", 3)]
+)
+def test_the_benchmarks_run_and_their_answers_agree(name, words, count):
+    printed = subprocess.check_output([sys.executable, EXPERIMENTS / f"{name}.py", "--small"], encoding="utf-8")
+    assert printed.count(words) == count

@@ -1,0 +1,53 @@
+import os
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import jax
+import xarray as xr
+
+import landscape as ls
+from landscape.sweep.devices import block_limits
+from landscape.sweep.surface import Surface
+
+ON_THREE_DEVICES = """
+import sys, jax, numpy as np, landscape as ls
+from landscape.sweep.stepping import Stepper
+used, copies, real = set(), set(), Stepper.advance
+
+def advance(stepper, *given):
+    run, *rest = real(stepper, *given)
+    table = stepper.setting.data.spectrum.coefficients
+    assert run.sound_steps.devices() == table.devices()
+    used.update(device.id for device in table.devices()), copies.add(id(table))
+    return run, *rest
+
+Stepper.advance = advance
+axes = {"a": np.linspace(0.1, 2, 8), "b": np.linspace(0.05, 3, 60)}
+descent = ls.Descent("sgd", 0.01, momentum=0.9, steps=1000)
+ls.save(ls.basins(ls.sinusoid(), axes, descent, block_size=40), sys.argv[1])
+print(sorted(used), len(copies))
+used.clear()
+with jax.default_device(jax.devices()[2]):
+    ls.descend(ls.sinusoid(), axes, descent, block_size=40)
+print(sorted(used))
+"""
+
+
+def test_blocks_spread_over_the_devices_with_one_copy_of_the_data_each(small_map, tmp_path):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, "-c", ON_THREE_DEVICES, tmp_path / "map.nc"]
+    assert subprocess.check_output(command, env=environment, text=True) == "[0, 1, 2] 3\n[2]\n"
+    xr.testing.assert_equal(ls.load(tmp_path / "map.nc")[["basin", "status"]], small_map[["basin", "status"]])
+
+
+def test_tiles_and_blocks_follow_the_smallest_memory(monkeypatch):
+    def sizes(*memories):
+        devices = [SimpleNamespace(memory_stats=lambda n=n: {"bytes_limit": n}) for n in memories]
+        monkeypatch.setattr(jax, "local_devices", lambda: devices)
+        return Surface.of(ls.curve("a*exp(b*x)", range(1000), range(1000)), 10**6).tile(), block_limits()[1]
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    tile, block = sizes(2**28)
+    assert sizes(2**30) == (4 * tile, 4 * block)
+    assert sizes(2**30, 2**28) == (tile, block)
