@@ -45,6 +45,8 @@ class Plan:
     centring: Centring
     surface: Surface
     """In centred parameters."""
+    reads_loss: bool
+    """Such an optimiser evaluates and differentiates the loss for itself, which only the plain way allows."""
     within: float | None = None
     """If convergence is to be timed, the share of the way down that may be left."""
     best_fit: np.ndarray | None = None
@@ -120,7 +122,8 @@ class Plan:
         recipe, points = self.descent.recipe(), self.problem.points or 0
         # Squared, since a block may hold a few runs of every kind.
         alike = self.surface.runs // len(set(zip(self.probe.steps, self.probe.batch_size, strict=True))) ** 2
-        return Descender(self.surface, recipe, scale, loss_scale, dtype, points, alike, seeds, self._stillness())
+        surface = self.surface.plain if self.reads_loss else self.surface
+        return Descender(surface, recipe, scale, loss_scale, dtype, points, alike, seeds, self._stillness())
 
     @cached_property
     def labelling_descender(self) -> Descender:
@@ -252,7 +255,7 @@ def make_plan(
         rows = int(axes.values["batch_size"].min()) if "batch_size" in axes.values else descent.batch_size
         problem.check_loss(rows, with_gradient=True)
     automatic = "learning_rate" in set(descent.argument_names) - {*descent.arguments, *varied.values()}
-    _check_optimizer(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
+    reads_loss = _reads_loss(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
     if automatic := automatic or ours:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring(problem.layout.names))
@@ -261,7 +264,7 @@ def make_plan(
         surface = surface.narrow
     elif surface.objective.harmonic:
         surface = surface.tabulated(points_at(problem, axes.sample(_PROBE_STARTS), _PROBE_STARTS))
-    return Plan(problem, axes, descent, automatic, centring, surface, within and float(within))
+    return Plan(problem, axes, descent, automatic, centring, surface, reads_loss, within and float(within))
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
@@ -284,23 +287,28 @@ def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, s
     return found
 
 
-def _check_optimizer(problem: Problem, descent: Descent, varied: list[str]) -> None:
-    """Trace one update, so that a factory's complaint comes as one line and before any work."""
+def _reads_loss(problem: Problem, descent: Descent, varied: list[str]) -> bool:
+    """Whether the optimiser wants more than gradients. Tracing one update also brings out any factory's complaint."""
     if descent.is_lm or (descent.is_sgd and not descent.recipe().static):
-        return
-    real = dict.fromkeys([*filter(descent.is_real_number, descent.arguments), *varied], 0.5)
+        return False
+    real, trials = dict.fromkeys([*filter(descent.is_real_number, descent.arguments), *varied], 0.5), []
 
-    def update(params: Any, arguments: dict[str, jax.Array]) -> Any:
+    def loss_at(params: Any) -> jax.Array:
+        trials.append(True)
+        return jax.tree.leaves(params)[0].sum()
+
+    def update(loss: jax.Array, params: Any, arguments: dict[str, jax.Array]) -> Any:
         optimizer = descent.recipe().build(arguments, jax.numpy.ones(()))
-        extra = {"value": jax.numpy.ones(()), "grad": params, "value_fn": lambda p: jax.tree.leaves(p)[0].sum()}
-        return optimizer.update(params, optimizer.init(params), params, **extra)
+        return optimizer.update(params, optimizer.init(params), params, value=loss, grad=params, value_fn=loss_at)
 
     try:
-        jax.eval_shape(update, problem.layout.unflatten(problem.vector), real)
+        traced = jax.make_jaxpr(update)(jax.numpy.ones(()), problem.layout.unflatten(problem.vector), real).jaxpr
     except Exception as error:
         raise InputError(
             f"The optimiser {descent.name} does not work with these arguments ({brief(error)})."
         ) from error
+    used = [*traced.outvars, *(item for equation in traced.eqns for item in equation.invars)]
+    return bool(trials) or any(item is traced.invars[0] for item in used)
 
 
 def _describe(value: Any) -> Any:

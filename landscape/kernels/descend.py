@@ -68,7 +68,7 @@ def advance(
         def loss_at(position: Any) -> jax.Array:
             params = params_at(position)
             trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
-            loss = objective.differentiable_value(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
+            loss = objective.value(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
             return loss / setting.loss_scale
 
         raw = objective.gradient(params_at(position), batch)

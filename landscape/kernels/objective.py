@@ -136,12 +136,6 @@ class Objective:
     def data_loss(self, params: Any, batch: Any) -> jax.Array:
         return (self._written.value if self._written else self._whole_loss)(self.layout.own(params), batch)
 
-    def differentiable_value(self, params: Any, batch: Any) -> jax.Array:
-        """The loss, in a form that an optimiser can differentiate for itself."""
-        return (self.plain if self._written else self).value(
-            params, batch.points if self.way == Way.SPECTRAL else batch
-        )
-
     def rough_value(self, params: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
         """The loss even where tables leave it no digits, and its error beyond that of its last digit."""
         if not isinstance(self._written, Spectral):

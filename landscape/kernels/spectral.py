@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add, mul
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,47 +24,40 @@ _TRUSTED_BY_LM = 1e-8
 _ERROR = 1e-14
 
 
-class Tabled(NamedTuple):
-    """What takes the place of a batch."""
-
-    spectrum: Spectrum
-    points: Any
-
-
 @dataclass(frozen=True)
 class Spectral(Written):
     """The tables are a batch of one row, whose term is the whole loss."""
 
     model: Harmonic
 
-    def value(self, params: Params, batch: Tabled) -> jax.Array:
-        loss = self._term(params, batch)
-        return jnp.where(loss > _TRUSTED * self._size(params, batch.spectrum), loss, jnp.nan)
+    def value(self, params: Params, spectrum: Spectrum) -> jax.Array:
+        loss = self._term(params, spectrum)
+        return jnp.where(loss > _TRUSTED * self._size(params, spectrum), loss, jnp.nan)
 
-    def rough_value(self, params: Params, batch: Tabled) -> tuple[jax.Array, jax.Array]:
+    def rough_value(self, params: Params, spectrum: Spectrum) -> tuple[jax.Array, jax.Array]:
         """The loss even where it has no digits left, and its error."""
-        return self._term(params, batch), _ERROR * self._size(params, batch.spectrum)
+        return self._term(params, spectrum), _ERROR * self._size(params, spectrum)
 
-    def gradient(self, params: Params, names: list[str], batch: Tabled) -> list[jax.Array]:
-        def terms(row: Tabled) -> list[jax.Array]:
-            slopes = jax.grad(self._term)(params, row)
+    def gradient(self, params: Params, names: list[str], spectrum: Spectrum) -> list[jax.Array]:
+        def terms(spectrum: Spectrum) -> list[jax.Array]:
+            slopes = jax.grad(self._term)(params, spectrum)
             return [slopes[name] for name in names]
 
-        return self._means(terms, batch)
+        return self._means(terms, spectrum)
 
-    def derivatives(self, params: Params, names: list[str], batch: Tabled, gauss_newton: bool) -> Derivatives:
-        loss, gradient, hessian = super().derivatives(params, names, batch, gauss_newton)
-        least = self._size(params, batch.spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
-        return jnp.where(loss + batch.spectrum.spread > least, loss, jnp.nan), gradient, hessian
+    def derivatives(self, params: Params, names: list[str], spectrum: Spectrum, gauss_newton: bool) -> Derivatives:
+        loss, gradient, hessian = super().derivatives(params, names, spectrum, gauss_newton)
+        least = self._size(params, spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
+        return jnp.where(loss + spectrum.spread > least, loss, jnp.nan), gradient, hessian
 
-    def _means(self, terms: Terms, batch: Tabled) -> list[jax.Array]:
-        return computed_once(partial(terms, batch), batch.spectrum.cells_per_omega >= 0)
+    def _means(self, terms: Terms, spectrum: Spectrum) -> list[jax.Array]:
+        return computed_once(partial(terms, spectrum), spectrum.cells_per_omega >= 0)
 
-    def _term(self, params: Params, row: Tabled) -> jax.Array:
-        p, q, offset, omega = self._centred(params, row.spectrum)
-        y_cos, y_sin, w_cos, w_sin, cos2, sin2 = means_at(row.spectrum, omega)
+    def _term(self, params: Params, spectrum: Spectrum) -> jax.Array:
+        p, q, offset, omega = self._centred(params, spectrum)
+        y_cos, y_sin, w_cos, w_sin, cos2, sin2 = means_at(spectrum, omega)
         cross = offset * (p * w_cos + q * w_sin) - (p * y_cos + q * y_sin)
-        return self._size(params, row.spectrum) + (p * p - q * q) / 2 * cos2 + p * q * sin2 + 2 * cross
+        return self._size(params, spectrum) + (p * p - q * q) / 2 * cos2 + p * q * sin2 + 2 * cross
 
     def _size(self, params: Params, spectrum: Spectrum) -> jax.Array:
         """The terms of the loss that no frequency changes, and that the others can cancel."""
@@ -83,12 +75,12 @@ class Spectral(Written):
         p, q = (reduce(add, column) for column in zip(*parts, strict=True))
         return p, q, value(model.offset) - spectrum.level, omega
 
-    def _gauss_newton_terms(self, params: Params, pairs: Pairs, row: Tabled) -> list[jax.Array]:
+    def _gauss_newton_terms(self, params: Params, pairs: Pairs, spectrum: Spectrum) -> list[jax.Array]:
         def moved(name: str, value: jax.Array) -> tuple[jax.Array, ...]:
-            return self._centred({**params, name: value}, row.spectrum)
+            return self._centred({**params, name: value}, spectrum)
 
-        p, q, _, omega = self._centred(params, row.spectrum)
-        products = _slope_products(row.spectrum, p, q, omega)
+        p, q, _, omega = self._centred(params, spectrum)
+        products = _slope_products(spectrum, p, q, omega)
         chain = {name: slopes_of(partial(moved, name), params[name]) for name in dict(pairs)}
         pulled = {name: [_dot(line, slopes) for line in products] for name, slopes in chain.items()}
         return [_dot(pulled[one], chain[other]) for one, other in pairs]

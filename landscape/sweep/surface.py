@@ -14,7 +14,6 @@ from landscape.kernels import settle
 from landscape.kernels.objective import Objective, Way
 from landscape.kernels.readings import differentiate, evaluate, factor, predict, prediction_change, project
 from landscape.kernels.settle import Flow, Scales
-from landscape.kernels.spectral import Tabled
 from landscape.numerics.precision import cast
 from landscape.numerics.spectrum import cells_over, tabulate
 from landscape.problems.curves import tree_of
@@ -94,7 +93,7 @@ class Surface:
         with self._copying, jax.enable_x64(key[0] == np.float64):
             if key not in self._copies:
                 if self.cells and self.objective.way == Way.SPECTRAL:
-                    data = Tabled(tabulate(self.data, self.cells, dtype), self.direct.data_as(dtype))
+                    data = tabulate(self.data, self.cells, dtype)
                 else:
                     data = cast(self.data, dtype)
                 self._copies[key] = jax.device_put(data)

@@ -17,7 +17,7 @@ used, copies, real = set(), set(), Stepper.advance
 
 def advance(stepper, *given):
     run, *rest = real(stepper, *given)
-    table = stepper.setting.data.spectrum.coefficients
+    table = stepper.setting.data.coefficients
     assert run.sound_steps.devices() == table.devices()
     used.update(device.id for device in table.devices()), copies.add(id(table))
     return run, *rest

@@ -6,7 +6,8 @@ from scipy import ndimage
 from support import MOMENTUM, X, Y, heavy_ball, surface
 
 import landscape as ls
-from landscape.analysis.plan import Plan
+from landscape.analysis.plan import Plan, make_plan
+from landscape.axes import as_axes
 from landscape.kernels.objective import Objective
 from landscape.sweep.stepping import Stepper
 
@@ -84,3 +85,9 @@ def test_a_cycle_and_a_slow_slide_are_not_taken_for_rest():
     assert cycle.final_params.values.tolist() == [-1, -1]
     slide = ls.basins(ls.open_problem("saddle"), {"x": [0.5], "y": [1e-16]}, ls.Descent("sgd", 0.01, steps=6000))
     assert slide.final_params.values.ravel() == pytest.approx([0, 1], abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "way"), [("adam", "SPECTRAL"), ("lbfgs", "PLAIN"), ("polyak_sgd", "PLAIN")])
+def test_an_optimiser_that_reads_the_loss_gets_the_plain_one(name, way):
+    plan = make_plan(ls.sinusoid(), as_axes({"b": [1.2]}), ls.Descent(name))
+    assert plan.descender.surface.objective.way.name == way
