@@ -10,9 +10,9 @@ import landscape as ls
 out = Output.from_command_line(__doc__)
 POINTS = 1000
 x = np.linspace(-10, 10, POINTS)
-problem = ls.sinusoid(x, np.sin(x) + 0.3 * np.random.default_rng(0).normal(size=POINTS)).start_at(
-    a=0.5, b=1.2, c=0.3, d=0.2
-)
+y = np.sin(x) + 0.3 * np.random.default_rng(0).normal(size=POINTS)
+# The last term rules out the sinusoid's tables, with which a full batch would cost less than for any other model.
+problem = ls.curve("a*sin(b*x + c) + d + 0*x", x, y, {"a": 0.5, "b": 1.2, "c": 0.3, "d": 0.2})
 sizes = np.array(out.size([1, 5, 32, 64, 128, POINTS], [1, 32, POINTS]))
 
 # One step at rate 1 moves the parameters by minus the gradient.

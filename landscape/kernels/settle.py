@@ -128,6 +128,13 @@ def is_bottomless(flow: Flow) -> np.ndarray:
     return gave_up & (flow.growth.factor > 100) & (flow.loss < 0) & (flow.growth.gain > 0.05 * -flow.loss)
 
 
+@np.errstate(all="ignore")
+def is_ill_conditioned(flow: Flow) -> np.ndarray:
+    """Whether parameters are so nearly interchangeable that a tiny error of the gradient moves its zero far."""
+    size = np.sqrt(np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2)))
+    return ~(np.abs(np.linalg.det(flow.hessian / size[:, None] / size[:, :, None])) > 1e-7)
+
+
 def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array], eigh: Eigh = _lapack_eigh) -> Flow:
     """Take up to `count` more steps."""
     data, scales, count = shared

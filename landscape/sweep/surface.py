@@ -202,6 +202,7 @@ class Surface:
                 taken += count
         if self.objective.way == Way.SPECTRAL and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
             flows.loss[ended] = self.losses(flows.point[ended])  # near zero, the tables' is mostly rounding
+            flows.loss[flows.done & ~flows.runaway & settle.is_ill_conditioned(flows)] = np.nan
         if self.fallback and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
             set_rows(flows, again, self.fallback.for_stragglers.settle(points[again], scales, most_steps))
         return flows

@@ -71,3 +71,8 @@ def test_frequencies_too_far_apart_for_a_table():
     b = np.array([1.0, 5000.0])
     ends = ls.descend(ls.sinusoid(), {"b": b}, ls.Descent("sgd", 0.001, steps=5, precision="float64"))
     np.testing.assert_allclose(ends.final_params, heavy_ball([[1, v, 0, 0] for v in b], 0.001, 0, 5), atol=1e-9)
+
+
+def test_a_small_part_of_one_cycle_is_fitted_to_full_precision():
+    result = ls.basins(ls.sinusoid(X, np.sin(0.02 * X + 1)), {"b": [0.01, 0.05]})
+    np.testing.assert_allclose(result.minimum_params, [[1, 0.02, 1, 0]], atol=1e-9)
