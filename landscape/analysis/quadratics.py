@@ -48,7 +48,7 @@ def quadratic_grid(problem: Problem, axes: Axes, linear: list[str], execution: E
     def expand(index: np.ndarray) -> dict[str, np.ndarray]:
         points, own = points_at(problem, lines.at(index), len(index)), factors[index // (lines.size // others.size)]
         at_zero = np.einsum("rik,rk->ri", own[:, :, 1:-1], points[:, places[1:]]) + own[:, :, -1]
-        losses = _along(own[:, :, 0], at_zero, along)
+        losses = _along(own[:, 0, 0], at_zero, along)
 
         def cells(rows: np.ndarray) -> np.ndarray:
             return np.where(np.arange(problem.layout.size) == places[0], along[:, None], rows[:, None])
@@ -66,8 +66,8 @@ def quadratic_grid(problem: Problem, axes: Axes, linear: list[str], execution: E
 
 @np.errstate(all="ignore")
 def _along(slope: np.ndarray, at_zero: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """|at_zero + value·slope|², for each row and each value. A triangular factor's first slope has one entry."""
-    losses = np.multiply.outer(slope[:, 0], values)
+    """|at_zero + value·slope|², for each row and each value. A triangular factor slopes in its first entry."""
+    losses = np.multiply.outer(slope, values)
     losses += at_zero[:, :1]
     losses *= losses
     losses += (at_zero[:, 1:] ** 2).sum(axis=1, keepdims=True)

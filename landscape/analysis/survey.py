@@ -33,10 +33,8 @@ class Survey:
 
     def run(self, axes: Axes, title: str) -> dict[str, np.ndarray]:
         """Each run's end, `status` and `sighting`, with one row for each point of the axes."""
-        plan, _ = (
-            self.plan,
-            (self.plan.signer, self.plan.labelling_descender),
-        )  # measured once, before the threads start
+        plan = self.plan
+        _ = plan.signer, plan.labelling_descender  # measured once, before the threads start
         size, free = plan.problem.layout.size, len(plan.surface.objective.free)
         bytes_each = 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + watched_steps(plan) * (3 * size + 6))
 
@@ -104,8 +102,8 @@ class Survey:
             raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
             if plan.surface.cells:  # the sweep's own way, which is already compiled
                 surface = surface.tabulated(params)
-            elif not plan.surface.objective.is_written_out:
-                surface = surface.narrow if plan.descent.is_lm else surface
+            elif plan.descent.is_lm and not plan.surface.objective.is_written_out:
+                surface = surface.narrow
             sharpness = surface.settle(params, raw, most_steps=1).curvatures.max(axis=1)
         parts = plan.surface.loss_parts(found.point) if plan.problem.penalty else {}
         columns = parts | {

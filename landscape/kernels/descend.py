@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax import lax
 
@@ -81,7 +80,7 @@ def advance(
     def by_least_squares(batch: Any, position: Any, state: Damping) -> tuple[Any, Any, jax.Array]:
         loss, *free_parts = objective.derivatives(layout.flatten(position) * scale, batch, gauss_newton=True)
         gradient, hessian = map(objective.over_all, free_parts)
-        trained = jnp.asarray(np.isin(np.arange(layout.size), objective.free))
+        trained = jnp.asarray(objective.is_free)
         rounding = objective.rough_value(params_at(position), batch)[1] / setting.loss_scale
         updates, state = optimizer.update(
             layout.unflatten(gradient * scale / setting.loss_scale),

@@ -110,6 +110,10 @@ class Objective:
         """The indices of the parameters that are trained."""
         return np.delete(np.arange(self.layout.size), self.fixed)
 
+    @property
+    def is_free(self) -> np.ndarray:
+        return np.isin(np.arange(self.layout.size), self.free)
+
     @cached_property
     def limits(self) -> np.ndarray:
         """The lowest and the highest value of each parameter, as two flat vectors."""
@@ -122,7 +126,7 @@ class Objective:
         """A gradient or an update, with zeros for the fixed parameters."""
         if not self.fixed:
             return tree
-        trained = self.layout.unflatten(np.isin(np.arange(self.layout.size), self.free))
+        trained = self.layout.unflatten(self.is_free)
         return jax.tree.map(lambda mask, leaf: jnp.where(mask, leaf, 0), trained, tree)
 
     def over_all(self, derivative: jax.Array) -> jax.Array:

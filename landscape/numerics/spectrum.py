@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import DTypeLike
 
+from landscape.numerics.trig import horner
+
 _CELL = 1 / 8  # of β
 # The terms of a polynomial, and the parts that a cell is split into, that leave little more than rounding.
 _SHAPES = {np.dtype(np.float32): (4, 4), np.dtype(np.float64): (10, 1)}
@@ -89,19 +91,16 @@ def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
 
 
 @partial(jax.jit, static_argnums=0)  # so that it is traced once, however often it is used
-def _horner(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
+def _derivatives(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
     def derivative(coefficients: list[jax.Array]) -> jax.Array:
-        *lower, total = [math.perm(k, order) * item for k, item in enumerate(coefficients)][order:]
-        for coefficient in reversed(lower):
-            total = total * offset + coefficient
-        return total
+        return horner([math.perm(k, order) * item for k, item in enumerate(coefficients)][order:][::-1], offset)
 
     entries = [jax.lax.index_in_dim(row, k, keepdims=False) for k in range(len(row))]
     return [derivative(entries[part::6]) for part in range(6)]
 
 
-# Differentiating Horner's rule step by step would give XLA three times the work.
-_polynomials = jax.custom_jvp(_horner, nondiff_argnums=(0,))
+# A polynomial's slope is another one, so JAX need not differentiate Horner's rule step by step.
+_polynomials = jax.custom_jvp(_derivatives, nondiff_argnums=(0,))
 
 
 @_polynomials.defjvp

@@ -5,9 +5,10 @@ meets a NaN with `jnp.sin`, so the cost of a full-range reduction is paid only b
 """
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +52,8 @@ def limit(dtype: DTypeLike) -> float:
     return (_constants(np.dtype(dtype)).most_half_turns - 1) * math.pi
 
 
-def _horner(coefficients: tuple[float, ...], z: jax.Array) -> jax.Array:
+def horner(coefficients: Sequence[Any], z: jax.Array) -> jax.Array:
+    """A polynomial of two or more coefficients, highest power first."""
     total = coefficients[0] * z + coefficients[1]
     for coefficient in coefficients[2:]:
         total = total * z + coefficient
@@ -78,7 +80,7 @@ def sincos(angle: jax.Array) -> tuple[jax.Array, jax.Array]:
     def signed(value: jax.Array) -> jax.Array:
         return lax.bitcast_convert_type(lax.bitcast_convert_type(value, integer) ^ sign, dtype)
 
-    return signed(r + r * z * _horner(constants.sine, z)), signed(1 + z * _horner(constants.cosine, z))
+    return signed(r + r * z * horner(constants.sine, z)), signed(1 + z * horner(constants.cosine, z))
 
 
 @sincos.defjvp

@@ -131,7 +131,8 @@ class Descender:
                 place = active[tile][:, :, None], due
                 positions[place], paths.trials[place] = seen[:, :, : len(due)], trials[:, :, : len(due)]
                 paths.sound_steps[active[tile]] = run.sound_steps
-                parts.append((run, seen[:, :, -2:]) if last < steps else None)
+                if last < steps:
+                    parts.append((run, seen[:, :, -2:]))
             if last == steps:
                 break
             state, ends = joined([jax.tree.map(lambda leaf: np.asarray(leaf)[0], part) for part in parts], len(active))

@@ -37,7 +37,7 @@ class Surface:
     """The size of the whole sweep. A tiny sweep gets tiny tiles."""
     most_lanes: int = 2**16
     cells: range | None = None
-    """Those of the spectral tables."""
+    """Those of the spectral tables, for the spectral way alone."""
     _copies: dict[tuple[np.dtype, Any], Any] = field(default_factory=dict, init=False)
     _copying: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -55,12 +55,12 @@ class Surface:
 
     @cached_property
     def plain(self) -> "Surface":
-        return self if self.objective.way == Way.PLAIN else replace(self, objective=self.objective.plain)
+        return self if self.objective.way == Way.PLAIN else replace(self, objective=self.objective.plain, cells=None)
 
     @cached_property
     def direct(self) -> "Surface":
         """Without tables."""
-        return replace(self, objective=self.objective.direct) if self.objective.way == Way.SPECTRAL else self
+        return replace(self, objective=self.objective.direct, cells=None) if self.cells else self
 
     @property
     def fallback(self) -> "Surface | None":
@@ -70,7 +70,7 @@ class Surface:
     @cached_property
     def for_stragglers(self) -> "Surface":
         """For the few runs that a quicker way could not take, which would leave wide tiles nearly empty."""
-        lanes = min(self.most_lanes, 256 if self.rows <= 1000 else 32) if jax.default_backend() == "cpu" else 4096
+        lanes = min(self.most_lanes, 256 if self._few_points else 32) if jax.default_backend() == "cpu" else 4096
         return replace(self, runs=min(self.runs, lanes), most_lanes=lanes)
 
     @property
@@ -85,17 +85,14 @@ class Surface:
         tree = tree_of(self.objective.loss)
         has_sines = tree is not None and any(node.operation in ("sin", "cos") for node in tree.walk())
         objective = replace(self.objective, way=Way.QUICK_SINES if has_sines else Way.PLAIN)
-        return replace(self, objective=objective, most_lanes=2 ** int(np.log2(np.clip(2048 / self.rows, 1, 16))))
+        return replace(self.plain, objective=objective, most_lanes=2 ** int(np.log2(np.clip(2048 / self.rows, 1, 16))))
 
     def data_as(self, dtype: DTypeLike) -> Any:
         """What the kernels take as their batch. It is made once for each device, and stays there."""
         key = (np.dtype(dtype), current_device())
         with self._copying, jax.enable_x64(key[0] == np.float64):
             if key not in self._copies:
-                if self.cells and self.objective.way == Way.SPECTRAL:
-                    data = tabulate(self.data, self.cells, dtype)
-                else:
-                    data = cast(self.data, dtype)
+                data = tabulate(self.data, self.cells, dtype) if self.cells else cast(self.data, dtype)
                 self._copies[key] = jax.device_put(data)
             return self._copies[key]
 
