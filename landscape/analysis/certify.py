@@ -1,18 +1,25 @@
 """What kind of place the gradient flow ends in: a minimum, a saddle, a plateau, or no place at all."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from landscape.analysis import kinks
+from landscape.analysis.valleys import NEGLIGIBLE, NO_CURVATURE, WEAK, Finding, explore
 from landscape.kernels import settle
-from landscape.kernels.settle import Flow, Scales
+from landscape.kernels.settle import Flow, Scales, Watch
 from landscape.results.status import Status
 from landscape.sweep.surface import Surface
-from landscape.sweep.tiles import rows_of
+from landscape.sweep.tiles import rows_of, set_rows
 
-# Distances at which a direction with no curvature is tried, in units of the parameters' size.
-_NEAR = 0.05
-_FAR = (0.37, 1.3, 4.1, 13.0, 130.0)
+_NEAR = 0.05  # of the parameters' size: a fall within this makes a saddle, and one beyond it a plateau
+_DISTANCES = _NEAR * 1.7 ** np.arange(16)
+_DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
+_DOUBTFUL = -1  # in place of a status
+_ALIKE = 1e-9  # ends whose losses are this close, as a share of the scale, are of one kind
+_SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
 
 
 class Rest(NamedTuple):
@@ -21,117 +28,205 @@ class Rest(NamedTuple):
     status: np.ndarray
     point: np.ndarray
     loss: np.ndarray
-    hessian: np.ndarray
-    """Over the free parameters, in the flow's metric."""
     sharpness: np.ndarray
+    """In the flow's metric. It is NaN on a kink."""
     singular: np.ndarray
     """Whether some direction has no curvature."""
     loose: np.ndarray
     """For each free parameter, whether it varies within a family of equally good points."""
+    watch: Watch
 
 
 class _Shape(NamedTuple):
     """Along each principal direction, over the parameters' own size, as shares of the loss's scale."""
 
     moves: np.ndarray
-    slopes: np.ndarray
     curvatures: np.ndarray
     null: np.ndarray
+    least: np.ndarray
+    """The lowest eigenvalue, with a unit diagonal."""
+    is_still: np.ndarray
 
 
-def come_to_rest(surface: Surface, scales: Scales, points: np.ndarray) -> Rest:
-    """Settle from each point, and certify the end."""
-    flow = surface.settle(points, scales)
-    free = surface.objective.free
-    size = np.fmax(np.abs(flow.point[:, free]), scales.unit)
-    scale = settle.loss_scale_at(np.nan_to_num(flow.loss), scales)
-    shape = _shape(flow, size / scales.metric, scale)
+@dataclass(frozen=True, eq=False)
+class Certifier:
+    surface: Surface
+    scales: Scales
+    starts: np.ndarray
+    """A sample of them. A plateau's edge may be narrow, and lie where they do."""
+    _known: dict[bytes, tuple[Finding, float, bool]] = field(default_factory=dict)
 
-    left_to_gain = np.where(shape.null, np.abs(shape.slopes) / 1e3, shape.slopes**2 / np.abs(shape.curvatures))
-    stationary = left_to_gain.sum(axis=1) < 10 * settle.ROUNDING
-    singular = np.asarray(shape.null.any(axis=1))
-    # An asymptote ends with no slope and no curvature, as a family does, but the flow kept going after it levelled.
-    crept = ((np.abs(flow.point[:, free]) - np.abs(flow.lull.point)) / size).max(axis=1) > 0.15
-    growing = flow.growth.streak > settle.RUNAWAY_DOUBLINGS
-    verdicts = [
-        (np.isnan(flow.loss), Status.UNRESOLVED),
-        # The flow crosses any plateau in the end, but no optimiser waits that long.
-        (flow.lull.plateau_loss - flow.loss > 1e-2 * scales.loss, Status.FLAT),
-        (flow.runaway | (growing & ~stationary) | (stationary & singular & crept), Status.RUNAWAY),
-        ((flow.growth.factor > settle.UNBOUNDED / 2) | settle.is_bottomless(flow), Status.DIVERGED),
-        (~stationary, Status.UNRESOLVED),
-        (((shape.curvatures < 0) & ~shape.null).any(axis=1), Status.SADDLE),
-    ]
-    status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], Status.MINIMUM).astype(np.int8)
+    @np.errstate(all="ignore")
+    def come_to_rest(self, points: np.ndarray, watch: Watch | None = None) -> Rest:
+        """Settle from each point, and certify the end."""
+        surface, scales = self.surface, self.scales
+        flow = surface.settle(points, scales, watch=watch)
+        shape = self._shape(flow)
+        singular = np.asarray(shape.null.any(axis=1))
+        verdicts = [
+            (~np.isfinite(flow.loss), Status.UNRESOLVED),
+            (settle.is_bottomless(flow, scales), Status.DIVERGED),
+            (shape.is_still & (shape.least < -_DOWNWARD), Status.SADDLE),
+            (shape.is_still & ~singular & (shape.least > WEAK) & ~flow.runaway, Status.MINIMUM),
+        ]
+        status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], _DOUBTFUL).astype(np.int8)
+        loose, sharpness = np.zeros(flow.gradient.shape, bool), flow.curvatures.max(axis=1)
+        rest = Rest(status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, flow.watch)
+        # A flow that gave up says nothing of where the optimiser goes next.
+        gave_up = ~shape.is_still & ~flow.runaway & (flow.watch.time < flow.watch.deadlines[:, 1])
+        rest.watch.parting[gave_up] = np.fmax(rest.watch.parting, flow.loss)[gave_up]
+        rest.watch.losses[gave_up, 1] = -np.inf
 
-    loose = np.zeros(size.shape, bool)
-    if len(doubtful := np.flatnonzero((status == Status.MINIMUM) & singular)):
-        ends, shapes = rows_of(flow, doubtful), rows_of(shape, doubtful)
-        status[doubtful], loose[doubtful] = _try_null_directions(surface, scales, ends, shapes, size[doubtful])
-    return Rest(status, flow.point, flow.loss, flow.hessian, flow.curvatures.max(axis=1), singular, loose)
+        on_edge = np.zeros(len(status), bool)
+        if surface.objective.may_have_kinks:
+            on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero(status == Status.MINIMUM))] = True
+            status[on_edge] = _DOUBTFUL
+            stuck = (status == _DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
+            stuck = np.flatnonzero(stuck & ~flow.runaway)
+            self._try_kinks(rest, stuck[kinks.is_on_kink(surface, scales, flow.point[stuck], within=1e-6)])
+        has_edge = np.zeros(len(status), bool)
+        if len(level := np.flatnonzero((status == _DOUBTFUL) & shape.is_still & singular & ~flow.runaway)):
+            status[level], has_edge[level] = self._try_rays(rows_of(flow, level), rows_of(shape, level))
+        self._try_valleys(rest, flow, shape.is_still, on_edge)
+        nothing_matters = shape.null.all(axis=1) & rest.loose.all(axis=1) & ~has_edge
+        status[(status == Status.MINIMUM) & nothing_matters] = Status.FLAT
+        return rest
 
+    def _size(self, points: np.ndarray) -> np.ndarray:
+        return np.fmax(np.abs(points[:, self.surface.objective.free]), self.scales.unit)
 
-def _shape(flow: Flow, size: np.ndarray, scale: np.ndarray) -> _Shape:
-    # With a unit diagonal, the eigenvalues' signs can be trusted however unlike the parameters' units are.
-    diagonal = np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2))
-    balance = (diagonal + settle.NO_CURVATURE * scale[:, None] / size**2 + 1e-300) ** -0.5
-    values, vectors = np.linalg.eigh(flow.hessian * balance[:, :, None] * balance[:, None, :])
-    moves = vectors.swapaxes(1, 2) * (balance / size)[:, None, :]
-    reach = 1 / np.abs(moves).max(axis=2)
-    moves *= reach[:, :, None]
-    slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
-    curvatures = values * reach**2 / scale[:, None]
-    null = (np.abs(values) < 1e-13) | (np.abs(curvatures) < 2 * settle.NO_CURVATURE)
-    return _Shape(moves, slopes, np.where(null, 1, curvatures), null)
-
-
-def _try_null_directions(
-    surface: Surface, scales: Scales, flow: Flow, shape: _Shape, size: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where the Hessian says nothing, look. Returns each run's status, and which of its parameters are loose."""
-    free = surface.objective.free
-    run, direction = np.nonzero(shape.null)
-    moves = np.zeros((len(run), flow.point.shape[1]))
-    moves[:, free] = shape.moves[run, direction] * size[run]
-    scale = settle.loss_scale_at(flow.loss, scales)[run]
-
-    def rise(distance: float) -> np.ndarray:
-        losses = surface.losses(
-            np.clip(flow.point[run] + np.multiply.outer([distance, -distance], moves), *surface.objective.limits)
+    def _shape(self, flow: Flow) -> _Shape:
+        size, scale = (
+            self._size(flow.point) / self.scales.metric,
+            settle.loss_scale_at(np.nan_to_num(flow.loss), self.scales),
         )
-        return (losses - flow.loss[run]) / scale
+        # With a unit diagonal, the eigenvalues' signs can be trusted however unlike the parameters' units are.
+        diagonal = np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2))
+        balance = (diagonal + settle.NO_CURVATURE * scale[:, None] / size**2 + 1e-300) ** -0.5
+        values, vectors = np.linalg.eigh(flow.hessian * balance[:, :, None] * balance[:, None, :])
+        moves = vectors.swapaxes(1, 2) * (balance / size)[:, None, :]
+        reach = 1 / np.abs(moves).max(axis=2)
+        moves *= reach[:, :, None]
+        slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
+        curvatures = values * reach**2 / scale[:, None]
+        null = (np.abs(values) < 1e-13) | (np.abs(curvatures) < NO_CURVATURE)
+        left_to_gain = np.where(null, np.abs(slopes) / 1e3, slopes**2 / np.abs(curvatures)).sum(axis=1)
+        is_still = left_to_gain < 10 * settle.rounding_at(flow.loss, self.scales) / scale
+        return _Shape(moves, curvatures, null, np.where(null, 1, values).min(axis=1), is_still)
 
-    def for_any_direction(holds: np.ndarray) -> np.ndarray:
-        return np.bincount(run, holds, len(flow.loss)) > 0
+    def _shifted(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Each point after each of its moves, which are over the free parameters and in their size."""
+        shifts = np.zeros((*moves.shape[:-1], points.shape[1]))
+        shifts[..., self.surface.objective.free] = moves * self._size(points)
+        return np.clip(points + shifts, *self.surface.objective.limits)
 
-    near = rise(_NEAR)
-    walled = (near > settle.ROUNDING).all(axis=0)
-    # Along a true family the loss never changes. On a plateau it does, far enough away.
-    has_edge = np.any([(np.abs(rise(distance)) > 1e-7).any(axis=0) for distance in _FAR], axis=0)
-    # For a time constant far above the span of the data, say, the edge is many powers of ten towards zero.
-    parts: np.ndarray = np.abs(shape.moves[run, direction])
-    lone: np.ndarray = np.flatnonzero((parts > 1e-3).sum(axis=1) == 1)
-    index, owner = free[parts.argmax(axis=1)][lone], run[lone]
-    has_edge[lone] |= _matters_elsewhere(surface, flow.point[owner], index, flow.loss[owner]) > 1e-7 * scale[lone]
+    def _is_on_an_edge(self, flow: Flow, shape: _Shape, minima: np.ndarray) -> np.ndarray:
+        """Those of the minima whose Hessian is that of one side alone, as where a flat bottom meets its wall."""
+        key = np.column_stack([self._cells(flow.loss[minima], _ALIKE), np.log(shape.curvatures[minima]).round(3)])
+        if not (groups := list(_groups(minima, key))):
+            return minima
+        first = np.array([group[0] for _, group in groups])
+        height = 1e5 * settle.rounding_at(flow.loss[first], self.scales)
+        scale = settle.loss_scale_at(flow.loss[first], self.scales)
+        moves = shape.moves[first] * np.sqrt((2 * height / scale)[:, None] / shape.curvatures[first])[:, :, None]
+        trials = self._shifted(flow.point[first], np.stack([moves, -moves]).swapaxes(1, 2))
+        rises = (self.surface.losses(trials) - flow.loss[first]) / height
+        blocked = (trials == self.surface.objective.limits[:, None, None, None]).any(axis=(0, 4))
+        lopsided = ((rises < 0.75) & ~blocked).any(axis=(0, 1))
+        return np.concatenate([minima[:0], *(group for (_, group), odd in zip(groups, lopsided, strict=True) if odd)])
 
-    # A curved family is walled along a straight line too. Only an isolated minimum draws the flow back to itself.
-    pushed = surface.settle(flow.point[run] + _NEAR * moves, scales)
-    offset = np.abs(pushed.point - flow.point[run])[:, free] / size[run]
-    in_family = offset.max(axis=1) > _NEAR / 2
-    loose = np.zeros(size.shape, bool)
-    np.logical_or.at(loose, run, in_family[:, None] & (offset > 1e-6))
+    def _try_kinks(self, rest: Rest, rows: np.ndarray) -> None:
+        """One that slides off its kink is left where the flow was, and so lies in a valley like any other."""
+        if not len(rows):
+            return
+        surface, scales = self.surface, self.scales
+        ends, finished = surface.walk(rest.point[rows], scales)
+        losses = surface.losses(ends)
+        stayed = (self._size(ends) < 16 * self._size(rest.point[rows])).all(axis=1)
+        sound = finished & stayed & ~(losses > rest.loss[rows] + 100 * settle.rounding_at(losses, scales))
+        rest.status[rows] = np.where(sound, _DOUBTFUL, Status.UNRESOLVED)
+        rest.point[rows[sound]], rest.loss[rows[sound]] = ends[sound], losses[sound]
+        rows = rows[sound][kinks.is_on_kink(surface, scales, ends[sound])]
+        for _, group in _groups(rows, self._cells(rest.loss[rows], _ALIKE)[:, None]):
+            rest.status[group], rest.loose[group] = kinks.certify_kink(surface, scales, rest.point[group[0]])
+        rest.sharpness[rows], rest.singular[rows] = np.nan, rest.loose[rows].any(axis=1)
 
-    falls = (near < -1e-9).any(axis=0) | ((pushed.loss - flow.loss[run]) / scale < -1e-9)
-    level = ~walled & ~(near < -1e-9).any(axis=0)
-    nothing_matters = shape.null.all(axis=1) & ~for_any_direction(walled | falls)
-    flat = for_any_direction(level & has_edge) | nothing_matters
-    return np.select([flat, for_any_direction(falls)], [Status.FLAT, Status.SADDLE], Status.MINIMUM), loose
+    def _try_rays(self, flow: Flow, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
+        """Look straight along the null directions. Returns each status, and whether the loss changes anywhere."""
+        free, null = self.surface.objective.free, shape.moves * shape.null[:, :, None]
+        lone = (np.abs(null) > 1e-3).sum(axis=2) == 1
+        dead = ((np.abs(null) > 0.5) & lone[:, :, None]).any(axis=1)
+        goals = np.vstack([np.zeros(len(free)), self.starts[:4, free]])[:, None]
+        towards = dead * (goals - flow.point[:, free]) / self._size(flow.point)
+        mixed = np.einsum("mk,rkp->mrp", np.random.default_rng(0).normal(size=(2, len(free))), null)
+        scale, count = settle.loss_scale_at(flow.loss, self.scales), len(flow.loss)
+        least = _SEEN * scale + 100 * settle.rounding_at(flow.loss, self.scales)
+        status, has_edge = np.full(count, _DOUBTFUL), np.zeros(count, bool)
+        rays = [(side * moves, _DISTANCES) for moves in (*null.swapaxes(0, 1), *mixed) for side in (1, -1)]
+        for moves, distances in [*rays, *((moves, 1 - 0.8 ** np.arange(1, 48, 3)) for moves in towards)]:
+            if len(rows := np.flatnonzero(moves.any(axis=1) & (status == _DOUBTFUL))):
+                trials = self._shifted(flow.point[rows], np.multiply.outer(distances, moves[rows]))
+                changes = (self.surface.losses(trials) - flow.loss[rows]) / least[rows]
+                changed = ~(np.abs(changes) <= 1)
+                first = changed.argmax(axis=0)
+                falls = changes[first, np.arange(len(rows))] < -1
+                kinds = np.where((first == 0) & (distances is _DISTANCES), Status.SADDLE, Status.FLAT)
+                status[rows[falls]] = kinds[falls]
+                has_edge[rows] |= changed.any(axis=0)
+        return status, has_edge
+
+    def _try_valleys(self, rest: Rest, flow: Flow, is_still: np.ndarray, on_edge: np.ndarray) -> None:
+        """Ends that lie alike share one search. Where it leads to a minimum elsewhere, each goes there for itself."""
+        rows, free = np.flatnonzero(rest.status == _DOUBTFUL), self.surface.objective.free
+        growing, rows = flow.runaway, rows[(flow.runaway | is_still)[rows]]  # no other two flows give up alike
+        lead = np.where(growing, (np.abs(rest.point[:, free]) / flow.growth.first_size).argmax(axis=1), -1)
+        side = np.sign(rest.point[np.arange(len(lead)), free[lead]]) * growing
+        cells = self._cells(rest.loss, np.where(flow.runaway, settle.RUNAWAY_GAIN, _ALIKE))
+        for key, group in _groups(rows, np.column_stack([cells, lead, side, is_still, on_edge])[rows]):
+            found, gain, has_moved = self._explored(rest, group[0], key)
+            if found.status != Status.MINIMUM or not (
+                has_moved or gain > 10 * settle.rounding_at(found.loss, self.scales)
+            ):
+                set_rows((rest.status, rest.loose, rest.singular), group, (found.status, found.loose, found.singular))
+        if not len(rows := np.flatnonzero(rest.status == _DOUBTFUL)):
+            return
+
+        bottoms = self.surface.minimise(rest.point[rows, None], self.scales)
+        metric = self.scales.metric / bottoms.size
+        hessians = np.nan_to_num(bottoms.hessian * metric[:, None] * metric[:, :, None], posinf=0, neginf=0)
+        polished = bottoms.point, bottoms.loss, np.linalg.eigvalsh(hessians)[:, -1]
+        set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
+        keys = np.column_stack([self._cells(bottoms.loss, _ALIKE), np.tile([-1, 0, 0], (len(rows), 1)), on_edge[rows]])
+        for key, group in _groups(rows, keys):
+            found, gain, _ = self._explored(rest, group[0], key)
+            status = (
+                Status.FLAT if found.status == Status.MINIMUM and gain > NEGLIGIBLE * self.scales.loss else found.status
+            )
+            set_rows((rest.status, rest.loose, rest.singular), group, (status, found.loose, found.singular))
+            if status == Status.MINIMUM and gain > _ALIKE * self.scales.loss + 100 * bottoms.noise[rows == group[0]]:
+                for row in group:  # only the profile leads all the way
+                    found = explore(self.surface, self.scales, rest.point[row], None, False, False)
+                    set_rows((rest.status, rest.point, rest.loss, rest.loose, rest.singular), row, tuple(found))
+
+    def _explored(self, rest: Rest, row: int, key: np.ndarray) -> tuple[Finding, float, bool]:
+        """The finding for ends with this key, how much lower it lies, and whether it is an isolated point elsewhere."""
+        if key.tobytes() not in self._known:
+            _, lead, _, is_still, on_edge = key
+            point = rest.point[row]
+            found = explore(
+                self.surface, self.scales, point, None if lead < 0 else int(lead), bool(is_still), bool(on_edge)
+            )
+            moved = np.abs(found.point - point)[self.surface.objective.free] > 1e-7 * self.scales.unit
+            self._known[key.tobytes()] = found, rest.loss[row] - found.loss, moved.any() and not found.loose.any()
+        return self._known[key.tobytes()]
+
+    def _cells(self, losses: np.ndarray, width: Any) -> np.ndarray:
+        return np.floor(np.arcsinh((losses - self.scales.floor) / self.scales.loss) / width)
 
 
-def _matters_elsewhere(surface: Surface, points: np.ndarray, index: np.ndarray, losses: np.ndarray) -> np.ndarray:
-    """The largest change of loss when one parameter of each point takes values of any size."""
-    values = np.outer([1, -1], 10.0 ** np.arange(-18, 7, 2)).ravel()
-    changed: np.ndarray = index[:, None] == np.arange(points.shape[1])
-    trials = np.where(changed[:, None], values[:, None], points[:, None])
-    changes: np.ndarray = np.abs(surface.losses(trials) - losses[:, None])
-    return np.nan_to_num(changes).max(axis=1)
+def _groups(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each distinct key, with its rows."""
+    if len(rows):
+        order = np.lexsort(keys.T)
+        firsts = np.flatnonzero(np.append(True, np.diff(keys[order], axis=0).any(axis=1)))
+        yield from zip(keys[order[firsts]] + 0.0, np.split(rows[order], firsts[1:]), strict=True)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from landscape.analysis import signatures
-from landscape.analysis.certify import come_to_rest
 from landscape.analysis.plan import Plan
 from landscape.results.status import Status
 from landscape.sweep.tiles import rows_of
@@ -73,7 +72,7 @@ class Recogniser:
         points = np.tile(plan.problem.vector, (len(params), 1))
         points[:, free] = params[:, free]
         points = plan.centring.to_centred(points)
-        rest = come_to_rest(plan.surface, plan.scales, points)
+        rest = plan.certifier.come_to_rest(points)
         if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
             cells[minima] = np.floor(plan.signer.sign(rows_of(rest, minima)))
         return cells, np.abs((rest.point - points)[:, free] / plan.scales.unit).max(axis=1)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from landscape.analysis.jobs import check_result_fits, first_survey
 from landscape.analysis.plan import Plan, make_plan
-from landscape.analysis.starts import GivenAxes, checked_axes, with_seeds
+from landscape.analysis.starts import GivenAxes, checked_axes, noisiest, with_seeds
 from landscape.axes import Axes
 from landscape.errors import InputError
 from landscape.kernels.optimisers import Descent
@@ -43,8 +43,8 @@ def compare(
     [[0, 1], [0, 1]]
     """
     execution, rivals = Execution(block_size, threads, progress), named(descents)
-    noisiest = min(rivals.values(), key=lambda descent: descent.batch_size or float("inf"))
-    starts = with_seeds(problem, checked_axes(problem, axes, _SIDE), noisiest, seeds)
+    starts = checked_axes(problem, axes, _SIDE)
+    starts = with_seeds(problem, starts, noisiest(problem, rivals.values()), seeds) if seeds is not None else starts
     result, settings, _ = side_by_side(plans_for(problem, starts, rivals, within), execution)
     return stamped(result, "comparison", settings)
 

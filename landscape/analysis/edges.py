@@ -1,6 +1,6 @@
 """Sharpness along a run, against the most that its optimiser can hold."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from landscape.analysis.jobs import Work
 from landscape.axes import Axes
 from landscape.errors import InputError
 from landscape.kernels.optimisers import SCHEDULES, Descent, check_is_descent
+from landscape.numerics.hardware import on_owner
 from landscape.problems.problem import Problem
 from landscape.problems.recordings import Recording, recording_of
 from landscape.results import schema, summary
@@ -79,12 +80,16 @@ def _limit(descent: Descent, recording: Recording) -> np.ndarray | None:
         return None
     if (callable(rate) or descent.schedule) and not recording.is_timed:
         raise InputError("A schedule's rate depends on the step, so give the checkpoints as a dict by step.")
-    rates = np.array([rate(step) if callable(rate) else rate for step in recording.steps.tolist()], float)
+    rates = on_owner(_values, rate, recording.steps) if callable(rate) else np.full(len(recording.steps), float(rate))
     if descent.schedule:
         shares = recording.steps / max(descent.steps or recording.steps[-1], 1)
-        rates *= np.array([SCHEDULES[descent.schedule](share) for share in shares.tolist()])
+        rates *= on_owner(_values, SCHEDULES[descent.schedule], shares)
     with np.errstate(divide="ignore"):  # the rate and the sharpness enter the formula alike
         return stability_limit(rates, descent.arguments["momentum"], descent.name == "nesterov")
+
+
+def _values(schedule: Callable[[Any], Any], steps: np.ndarray) -> np.ndarray:
+    return np.array([schedule(step) for step in steps.tolist()], float)
 
 
 def _in_words(descent: Descent) -> str:

@@ -90,7 +90,7 @@ def grid(
     if is_slice or has_options or dtype != np.float64:
         work = _metered(problem, points, named, dtype, batch_size)
         settings |= {"metrics": list(named), "batch_size": batch_size and int(batch_size), "precision": dtype.name}
-        marks = {} if store is None else metrics_fingerprint(problem, named, dtype, batch_size)
+        marks = {} if store is None else metrics_fingerprint(named, dtype, batch_size)
     else:
         surface = _surface_over(problem, points)
         if (linear := linear_axes(surface, points)) and store is None and not execution.is_distributed:
@@ -100,7 +100,7 @@ def grid(
         return stamped(work.gathered(points, execution), "grid", settings)
     frame, marks = (
         stamped(points.dataset({}), "grid", settings),
-        problem_fingerprint("grid", problem, points, dtype) | marks,
+        problem_fingerprint("grid", problem, points) | marks,
     )
     return stored_rows(store, marks, frame, points, work, bytes_each, execution)
 

@@ -66,7 +66,8 @@ def with_minima(result: xr.Dataset, survey: Survey, counts: np.ndarray, total: i
 
 
 def rate_was_too_high(survey: Survey) -> bool:
-    return survey.plan.automatic and survey.plan.descent.is_sgd and survey.sharpest_not_held > survey.plan.sharpest
+    plan = survey.plan
+    return plan.automatic and plan.behaviour.follows_flow and survey.extremes.sharpest_not_held > plan.sharpest
 
 
 def surveys(plan: Plan, execution: Execution, title: str, refine: bool) -> Iterator[tuple[Survey, Axes, Rows]]:
@@ -82,7 +83,7 @@ def surveys(plan: Plan, execution: Execution, title: str, refine: bool) -> Itera
             yield survey, axes, rows
         else:
             return
-        plan = replace(plan, sharpest=survey.sharpest_not_held)
+        plan = replace(plan, sharpest=survey.extremes.sharpest_not_held)
 
 
 def first_survey(plan: Plan, execution: Execution, title: str, refine: bool = False) -> tuple[Survey, Rows]:

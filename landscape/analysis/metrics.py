@@ -8,9 +8,11 @@ import numpy as np
 
 from landscape.axes import Axes
 from landscape.errors import InputError, brief
-from landscape.problems.isolation import isolated, shape_in
+from landscape.numerics.precision import check_integers_fit
+from landscape.problems.capture import Captured
 from landscape.problems.planes import whole_of
 from landscape.problems.problem import Problem
+from landscape.problems.programs import shape_in
 from landscape.problems.trees import held
 from landscape.results.schema import RESERVED_NAMES, further_dimensions
 from landscape.sweep.meter import Metric
@@ -38,7 +40,9 @@ def checked_metrics(problem: Problem, given: GivenMetrics, axes: Axes, dtype: np
             raise InputError(f"The metric {name} must be a function(params, batch), or a pair of one and its data.")
         if id(data) not in copies:
             copies[id(data)] = held(data, f"the data of {name}")
-        metrics[name] = Metric(isolated(function), copies[id(data)])
+        metrics[name] = Metric(Captured(function, whole_of(problem).params, copies[id(data)]), copies[id(data)])
+        if dtype != np.float64:
+            check_integers_fit(metrics[name].data)
         _check_output(name, metrics[name], whole_of(problem).params, dtype)
     return metrics
 

@@ -12,7 +12,7 @@ from landscape.analysis.convergence import spread_steps
 from landscape.analysis.ends import ends_of
 from landscape.analysis.fits import fits_along_x, has_one_x
 from landscape.analysis.jobs import check_result_fits
-from landscape.analysis.starts import GivenAxes, checked_axes, with_seeds
+from landscape.analysis.starts import GivenAxes, checked_axes, noisiest, with_seeds
 from landscape.errors import InputError, whole_number
 from landscape.kernels.optimisers import Descent
 from landscape.problems.curves import LeastSquares
@@ -51,8 +51,8 @@ def path(
     """
     execution, alone = Execution(block_size, threads, progress), not isinstance(descent, Mapping | Sequence)
     rivals = named([descent or Descent()] if alone else descent)  # type: ignore[arg-type, list-item]
-    noisiest = min(rivals.values(), key=lambda rival: rival.batch_size or float("inf"))
-    axes = with_seeds(problem, checked_axes(problem, {} if starts is None else starts), noisiest, seeds)
+    axes = checked_axes(problem, {} if starts is None else starts)
+    axes = with_seeds(problem, axes, noisiest(problem, rivals.values()), seeds) if seeds is not None else axes
     if (runs := axes.size * len(rivals)) > MOST_RUNS:
         raise InputError(
             f"Paths are kept for up to {MOST_RUNS:,} runs, not {runs:,}. Use fewer, or map them with basins."

@@ -10,26 +10,37 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.analysis.certify import come_to_rest
+from landscape.analysis.certify import Certifier
 from landscape.analysis.scales import measure_penalty, measure_scales
 from landscape.analysis.signatures import Signer
 from landscape.analysis.starts import points_at, sweep_settings
 from landscape.axes import WHOLE_NUMBER_AXES, Axes, Columns, range_of
-from landscape.errors import InputError, brief, listing
-from landscape.kernels.optimisers import SCHEDULES, Descent, check_is_descent, default_steps
-from landscape.kernels.settle import Scales
+from landscape.errors import InputError, listing
+from landscape.kernels.optimisers import (
+    MOST_DEFAULT_STEPS,
+    MOST_STEPS,
+    NOISE_SEED,
+    Descent,
+    check_is_descent,
+    default_steps,
+)
+from landscape.kernels.settle import Scales, rounding_at
 from landscape.numerics import precision
+from landscape.numerics.hardware import on_owner
 from landscape.problems.centring import Centring, centred
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import with_starts_from_data
 from landscape.problems.problem import Problem
+from landscape.results.scores import tie_at
 from landscape.results.status import Status
+from landscape.sweep.behaviour import COUNTS, Behaviour, behaviour_of
 from landscape.sweep.descending import Descender, Runs
 from landscape.sweep.finishing import Stillness
 from landscape.sweep.surface import Surface
 
 MOST_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
 _PROBE_STARTS = 64
+_ARGUMENTS_TRIED = 4
 _ADAPTIVE_RATE = 0.02  # in the parameters' own units
 _AUTOMATIC_STEPS = 200
 _LINE_SEARCH_STEPS = 100
@@ -50,8 +61,7 @@ class Plan:
     centring: Centring
     surface: Surface
     """In centred parameters."""
-    reads_loss: bool
-    """Such an optimiser evaluates and differentiates the loss for itself, which only the plain way allows."""
+    behaviour: Behaviour
     within: float | None = None
     """If convergence is to be timed, the share of the way down that may be left."""
     best_fit: np.ndarray | None = None
@@ -66,29 +76,40 @@ class Plan:
 
     def unstarted(self, columns: Columns, count: int) -> Runs:
         """The runs without their starts, which for a network are too large to make all at once."""
-        arguments = {
-            name: np.full(count, value, float)
-            for name, value in self.descent.arguments.items()
-            if self.descent.is_real_number(name)
-        }
-        arguments |= {name: columns[axis] for axis, name in self._argument_axes.items()}
+        arguments = _real_arguments(self.descent, self._argument_axes, columns, count)
         size = np.broadcast_to(self._setting(columns, "batch_size"), count)
         size = np.where(size < (self.problem.points or 0), size, 0)
-        seed = np.where(size > 0, self._setting(columns, "seed"), 0)
-        # Small batches are noisy, and want smaller and more steps.
-        calm = np.where(size > 0, np.clip(size / (self.problem.points or 1), 0.02, 1), 1.0)
-        momentum = arguments.get("momentum", np.zeros(count))
+        seed = np.broadcast_to(self._setting(columns, "seed"), count)
         if self._picks_rate:
-            arguments["learning_rate"] = self._automatic_rate * (calm if self.descent.is_sgd else np.sqrt(calm))
-        if self.descent.steps is not None:
-            steps = np.full(count, self.descent.steps)
-        elif self.descent.searches_lines:
-            steps = np.full(count, _LINE_SEARCH_STEPS)
-        elif self.automatic and self.descent.is_sgd:
-            steps = default_steps(calm * 10 / _AUTOMATIC_STEPS, momentum, fewest=_AUTOMATIC_STEPS)
-        else:
-            steps = default_steps(arguments.get("learning_rate", np.full(count, self._peak_rate)), momentum)
-        return Runs(np.empty((count, 0)), arguments, steps, size, seed)
+            calm = self._calm(size)
+            arguments["learning_rate"] = self._automatic_rate * (calm if self.behaviour.follows_flow else np.sqrt(calm))
+        if self.behaviour.is_noisy:
+            arguments[NOISE_SEED] = (seed ^ seed >> 32).astype(np.uint32)
+        steps = (
+            self.default_steps(arguments, size) if self.descent.steps is None else np.full(count, self.descent.steps)
+        )
+        return Runs(np.empty((count, 0)), arguments, steps, size, np.where(size > 0, seed, 0))
+
+    def default_steps(self, arguments: Columns, batch_size: np.ndarray) -> np.ndarray:
+        count = len(batch_size)
+        if self.behaviour.searches_lines:
+            return np.full(count, _LINE_SEARCH_STEPS)
+        if not self.behaviour.follows_flow:
+            rates = arguments.get("learning_rate", np.full(count, self._peak_rate))
+            return default_steps(rates, arguments.get("momentum", np.zeros(count)))
+        filters = self.behaviour.filters(arguments, np.full(count, MOST_STEPS), COUNTS[COUNTS <= MOST_DEFAULT_STEPS])
+        if self.automatic:
+            rates = self._calm(batch_size) * 10 / _AUTOMATIC_STEPS
+            return default_steps(rates, filters.momentum[:, 0], fewest=_AUTOMATIC_STEPS)
+        peak = filters.learning_rate.max(axis=1) if self.behaviour.counts_steps else filters.learning_rate[:, 0]
+        return default_steps(np.maximum(peak, 1e-300), filters.momentum[:, 0])
+
+    def _calm(self, batch_size: np.ndarray) -> np.ndarray:
+        """Small batches are noisy, and want smaller and more steps."""
+        return np.where(batch_size > 0, np.clip(batch_size / (self.problem.points or 1), 0.02, 1), 1.0)
+
+    def tie(self, loss: float) -> float:
+        return tie_at(loss, float(self.scales.loss)) + 10 * rounding_at(loss, self.scales)
 
     def runs_at(self, axes: Axes, index: np.ndarray) -> Runs:
         return self.runs(axes.at(index), len(index))
@@ -96,17 +117,6 @@ class Plan:
     def described(self, points: np.ndarray, prefix: str) -> dict[str, np.ndarray]:
         """A result's variables for these points of a run: their loss, its parts, and the user's own parameters."""
         return {f"{prefix}params": self.centring.to_raw(points)} | self.surface.loss_parts(points, prefix)
-
-    def last_rates(self, runs: Runs) -> np.ndarray:
-        """Each run's learning rate at its last step."""
-        rates = np.array(runs.arguments.get("learning_rate", np.ones(len(runs.steps))))
-        for steps in np.unique(runs.steps).tolist():
-            last = max(steps - 1, 0)
-            if callable(schedule := self.descent.arguments.get("learning_rate")):
-                rates[runs.steps == steps] = float(schedule(last))
-            elif self.descent.schedule:
-                rates[runs.steps == steps] *= float(SCHEDULES[self.descent.schedule](last / max(steps, 1)))
-        return rates
 
     @cached_property
     def scales(self) -> Scales:
@@ -119,6 +129,12 @@ class Plan:
             )
         points = self._probe_starts if self.best_fit is None else self.centring.to_centred(self.best_fit[None])
         return measure_scales(self.surface, points, rescale=self.automatic or self.descent.is_lm)
+
+    @cached_property
+    def certifier(self) -> Certifier:
+        if self.gauge and self.gauge.surface is self.surface:
+            return self.gauge.certifier
+        return Certifier(self.surface, self.scales, self._probe_starts)
 
     @cached_property
     def signer(self) -> Signer:
@@ -134,11 +150,12 @@ class Plan:
             scale[self.surface.objective.free], loss_scale = self.scales.unit, float(self.scales.loss)
         seeds = len(np.unique(self.axes.values["seed"])) if self._varies("seed") else 1
         dtype = np.dtype(np.float32 if self._float32_suffices(scale, loss_scale) else float)
-        recipe, points = self.descent.recipe(), self.problem.points or 0
+        recipe, points = self.behaviour.recipe, self.problem.points or 0
         # Squared, since a block may hold a few runs of every kind.
         alike = self.surface.runs // len(set(zip(self.probe.steps, self.probe.batch_size, strict=True))) ** 2
-        surface = self.surface.plain if self.reads_loss else self.surface
-        return Descender(surface, recipe, scale, loss_scale, dtype, points, alike, seeds, self._stillness())
+        surface = self.surface.plain if self.behaviour.reads_loss else self.surface
+        may_widen = self.descent.precision == "auto"
+        return Descender(surface, recipe, scale, loss_scale, dtype, points, alike, seeds, self._stillness(), may_widen)
 
     @cached_property
     def labelling_descender(self) -> Descender:
@@ -149,8 +166,8 @@ class Plan:
 
     def _stillness(self, unit: np.ndarray | None = None) -> Stillness | None:
         """An adaptive optimiser can burst out of a rest, and a schedule of the user's own can raise the rate."""
-        steady = self.descent.is_sgd and not any(map(callable, self.descent.arguments.values()))
-        return Stillness(unit) if steady else None
+        steady = not self.behaviour.counts_steps or (self.descent.schedule and self.descent.is_stock)
+        return Stillness(unit, self.behaviour) if self.behaviour.follows_flow and steady else None
 
     @cached_property
     def probe(self) -> Runs:
@@ -183,6 +200,8 @@ class Plan:
             free = [self.problem.layout.names[index] for index in self.surface.objective.free]
             units = dict(zip(free, self.scales.unit.tolist(), strict=True))
             record |= {"units": units, "loss_scale": float(self.scales.loss), "centre": self.centring.centre}
+        if self.behaviour.is_noisy:
+            record["noisy"] = True
         if self.within:
             record["within"] = self.within
         if self.gauge:
@@ -223,20 +242,21 @@ class Plan:
         schedule = self.descent.arguments.get("learning_rate")
         if not callable(schedule):
             return 1.0  # the optimiser picks its own steps
-        return max(float(schedule(int(step))) for step in [0, *np.geomspace(1, 100_000, 16)]) or 1.0
+        steps = [0, *np.geomspace(1, MOST_DEFAULT_STEPS, 16)]
+        return on_owner(lambda: max(float(schedule(int(step))) for step in steps)) or 1.0
 
     @cached_property
     def _automatic_rate(self) -> float:
         """Half the stability limit at the sharpest of the probe's starts, and of the minima that they lead to."""
-        if not self.descent.is_sgd:
-            return 1.0 if self.descent.searches_lines else _ADAPTIVE_RATE
+        if not self.behaviour.follows_flow:
+            return 1.0 if self.behaviour.searches_lines else _ADAPTIVE_RATE
         return float(self.scales.loss / max((self.gauge or self)._sharpest_probed, self.sharpest, self.scales.loss))
 
     @cached_property
     def _sharpest_probed(self) -> float:
         at_start = self.surface.settle(self._probe_starts, self.scales, most_steps=1).curvatures
-        rest = come_to_rest(self.surface, self.scales, self._probe_starts)
-        return max(np.abs(at_start).max(), rest.sharpness[rest.status == Status.MINIMUM].max(initial=0))
+        rest = self.certifier.come_to_rest(self._probe_starts)
+        return max(np.abs(at_start).max(), np.nanmax(rest.sharpness[rest.status == Status.MINIMUM], initial=0))
 
     def roundings_apart(self, dtype: DTypeLike) -> float:
         """How many rounding steps of `dtype` lie between neighbouring cells, along the axis where they are fewest."""
@@ -251,15 +271,18 @@ class Plan:
 
     def _float32_suffices(self, scale: np.ndarray, loss_scale: float) -> bool:
         if self.descent.precision != "auto":
-            return self.descent.precision == "float32"
-        if self.descent.is_lm or jax.config.read("jax_enable_x64") or not precision.data_survives(self.surface.data):
+            return self.problem.working_dtype(self.descent.precision) == np.float32
+        # Near a minimum, float32 leaves the loss no digits to compare.
+        if self.behaviour.searches_lines or jax.config.read("jax_enable_x64"):
+            return False
+        if not precision.data_survives(self.surface.data):
             return False
         if self.roundings_apart(np.float32) < ROUNDINGS_APART:
             return False
         starts = self._probe_starts[: max(2, 2**22 // len(scale))]
         exact, rounded = (self.surface.gradients(starts, dtype) * scale / loss_scale for dtype in (float, np.float32))
         rates = self.probe.arguments.get("learning_rate", np.full(_PROBE_STARTS, self._peak_rate))[: len(starts), None]
-        updates = rates * (exact if self.descent.is_sgd else np.sign(exact))
+        updates = rates * (exact if self.behaviour.follows_flow else np.sign(exact))
         return precision.gradients_survive(exact, rounded) and precision.updates_survive(starts / scale, updates)
 
 
@@ -296,7 +319,9 @@ def make_plan(
         rows = int(axes.values["batch_size"].min()) if "batch_size" in axes.values else descent.batch_size
         problem.check_loss(rows, with_gradient=True, dtype=dtype)
     automatic = "learning_rate" in set(descent.argument_names) - {*descent.arguments, *varied.values()}
-    reads_loss = _reads_loss(problem, descent, [*varied.values(), *(["learning_rate"] if automatic else [])])
+    arguments = _real_arguments(descent, varied, axes.sample(_ARGUMENTS_TRIED), _ARGUMENTS_TRIED)
+    arguments |= {"learning_rate": np.geomspace(0.01, 1, _ARGUMENTS_TRIED)} if automatic else {}
+    behaviour = behaviour_of(descent, problem.layout, arguments)
     if automatic := automatic or ours:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring())
@@ -310,7 +335,7 @@ def make_plan(
         surface = around_all if around_all.cells else surface.tabulated(starts[0])
     if gauge and gauge.surface.is_like(surface):
         surface = gauge.surface  # its tables are built
-    return Plan(problem, axes, descent, automatic, centring, surface, reads_loss, within and float(within), gauge=gauge)
+    return Plan(problem, axes, descent, automatic, centring, surface, behaviour, within and float(within), gauge=gauge)
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:
@@ -333,31 +358,14 @@ def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, s
     return found
 
 
-def _reads_loss(problem: Problem, descent: Descent, varied: list[str]) -> bool:
-    """Whether the optimiser wants more than gradients. Tracing one update also brings out any factory's complaint."""
-    if descent.is_lm or (descent.is_sgd and not descent.recipe().static):
-        return False
-    real, trials = dict.fromkeys([*filter(descent.is_real_number, descent.arguments), *varied], 0.5), []
-
-    def loss_at(params: Any) -> jax.Array:
-        trials.append(True)
-        return jax.tree.leaves(params)[0].sum()
-
-    def update(loss: jax.Array, params: Any, arguments: dict[str, jax.Array]) -> Any:
-        optimizer = descent.recipe().build(arguments, jax.numpy.ones(()))
-        return optimizer.update(params, optimizer.init(params), params, value=loss, grad=params, value_fn=loss_at)
-
-    try:
-        traced = jax.make_jaxpr(update)(jax.numpy.ones(()), problem.layout.unflatten(problem.vector), real).jaxpr
-    except Exception as error:
-        raise InputError(
-            f"The optimiser {descent.name} does not work with these arguments ({brief(error)})."
-        ) from error
-    used = [*traced.outvars, *(item for equation in traced.eqns for item in equation.invars)]
-    return bool(trials) or any(item is traced.invars[0] for item in used)
+def _real_arguments(descent: Descent, varied: dict[str, str], columns: Columns, count: int) -> Columns:
+    given = {
+        name: np.full(count, value, float) for name, value in descent.arguments.items() if descent.is_real_number(name)
+    }
+    return given | {name: columns[axis] for axis, name in varied.items()}
 
 
 def _describe(value: Any) -> Any:
-    if isinstance(value, bool | int | float | str):
+    if isinstance(value, bool | int | float | str | None):
         return value
     return getattr(value, "__qualname__", type(value).__name__).split(".")[0]

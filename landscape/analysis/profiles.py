@@ -141,7 +141,7 @@ class _Search:
 
     def _settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         flow = self.surface.settle(points.reshape(-1, points.shape[-1]), self.scales)
-        losses = np.where(is_bottomless(flow), -np.inf, _nan_last(flow.loss))
+        losses = np.where(is_bottomless(flow, self.scales), -np.inf, _nan_last(flow.loss))
         return flow.point.reshape(points.shape), losses.reshape(points.shape[:-1])
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from landscape.analysis.survey import Survey
 from landscape.axes import WHOLE_NUMBER_AXES, Axes
-from landscape.results.status import Status
+from landscape.results.status import LABELS
 from landscape.sweep.tiles import rows_of
 
 _FEWEST_CELLS = 48  # along an axis, at the start
@@ -83,7 +83,7 @@ def _subdivide(
         labels[here] = labels[source]
     reach = [3 if len(new) > len(old) else 1 for old, new in zip(coarse, fine, strict=True)]
     for turn in count():
-        outcome = survey.basins_of(sighting[here]) * len(Status) + status[here]
+        outcome = survey.basins_of(sighting[here]) * len(LABELS) + status[here]
         wanted = (ndimage.maximum_filter(outcome, reach) != ndimage.minimum_filter(outcome, reach)) & ~computed[here]
         # Each turn has a fixed cost, so a band that goes on is followed by longer strides.
         ahead = np.where(np.array(reach) > 1, 1 + 4 * np.clip(turn - 1, 0, _LONGEST_LOOK), 1)

@@ -45,7 +45,7 @@ def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
 
 def _runaway(result: xr.Dataset, survey: Survey) -> dict[str, Any] | None:
     """The runaway that does better than every minimum, if there is one."""
-    (loss, point), plan = survey.lowest_runaway, survey.plan
+    (loss, point), plan = survey.extremes.runaway, survey.plan
     best, margin = result["minimum_loss"].values.min(initial=np.inf), -1e-9 * plan.scales.loss
     if result["minimum_degenerate"].values[:1].any():  # far enough down, a runaway's valley looks like a family
         margin = RUNAWAY_GAIN * abs(best) + LEVEL * plan.scales.loss if best > LEVEL * plan.scales.loss else margin

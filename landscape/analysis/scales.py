@@ -14,14 +14,23 @@ def measure_scales(surface: Surface, starts: np.ndarray, rescale: bool) -> Scale
     """Scales from a sample of the starts. With `rescale`, the flow is that of the parameters in their own units."""
     losses = surface.losses(starts)
     starts, losses = starts[np.isfinite(losses)], losses[np.isfinite(losses)]
-    loss_scale = _spread_of_data(surface) or _spread_of_losses(losses)
+    (loss_scale, grain), floor = _spread_of_data(surface), 0.0
+    if not len(starts):
+        loss_scale = loss_scale or 1.0
+    elif not loss_scale:
+        loss_scale, floor = _spread_of_losses(surface, starts, losses), losses.min()
+    elif penalty := surface.objective.penalty:
+        floor = penalty.at(surface.objective.layout, starts).min()
     if len(starts):
         # The worst starts are left out, since they may lie where the loss explodes.
         chosen = np.argsort(losses)[np.linspace(0, 0.75 * (len(losses) - 1), _REFERENCE_POINTS).astype(int)]
-        unit = np.array([_unit(surface, starts[chosen], losses[chosen], i, loss_scale) for i in surface.objective.free])
+        goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses[chosen] - floor))
+        unit = np.array([_unit(surface, starts[chosen], losses[chosen], i, goals) for i in surface.objective.free])
     else:
         unit = np.ones(len(surface.objective.free))
-    return Scales(np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit))
+    return Scales(
+        np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit), np.float64(floor), np.float64(grain)
+    )
 
 
 def measure_penalty(surface: Surface, starts: np.ndarray) -> float:
@@ -35,24 +44,41 @@ def measure_penalty(surface: Surface, starts: np.ndarray) -> float:
     return float(np.median(sizes)) if len(sizes) else 0.0
 
 
-def _spread_of_data(surface: Surface) -> float:
-    """The loss of the best constant, for a curve."""
+def _spread_of_data(surface: Surface) -> tuple[float, float]:
+    """For a curve, the loss of the best constant, and the rounding of a residual."""
     if not isinstance(surface.objective.loss, LeastSquares):
-        return 0.0
+        return 0.0, 0.0
     _, y, *sigma = surface.data
     weights = sigma[0] ** -2.0 if sigma else np.ones_like(y)
     variance, square = (np.mean(weights * (y - level) ** 2) for level in (np.average(y, weights=weights), 0))
-    return float(max(variance, 1e-12 * square) if np.ptp(y) else square)
+    return float(max(variance, 1e-24 * square) if np.ptp(y) else square), float(np.finfo(float).eps * np.sqrt(square))
 
 
-def _spread_of_losses(losses: np.ndarray) -> float:
-    if not len(losses):
-        return 1.0
-    typical = np.quantile(losses, 0.25)
-    return float(max(typical - losses.min(), 1e-3 * abs(typical))) or float(np.ptp(losses)) or 1.0
+@np.errstate(all="ignore")
+def _spread_of_losses(surface: Surface, starts: np.ndarray, losses: np.ndarray) -> float:
+    """Among the better starts. Where they are too alike to say, it is how far the loss falls from the best one."""
+    best, lowest, free = starts[losses.argmin()], losses.min(), surface.objective.free
+    spread, rounding = np.quantile(losses, 0.25) - lowest, 1e-12 * abs(lowest)
+    moves = np.zeros((len(free), 2, len(_DISTANCES), len(best)))
+    moves[np.arange(len(free)), :, :, free] = [_DISTANCES, -_DISTANCES]
+    changes = np.array([surface.losses(np.clip(best + along, *surface.objective.limits)) for along in moves]) - lowest
+    # Along each parameter, as far as the loss first turns up. A fall that never ends has no size.
+    turned = np.logical_or.accumulate(~(changes <= np.minimum.accumulate(changes, axis=2) + rounding), axis=2)
+    falls = -np.where(turned, 0, changes).min(axis=2)[turned[:, :, -1] & np.isfinite(changes).all(axis=2)]
+    # At a minimum nothing falls, and the starts' own size is all that there is to go by.
+    reach = np.searchsorted(_DISTANCES, np.where(best[free] != 0, np.minimum(np.abs(best[free]) / 2, 1), np.nan))
+    around = np.abs(changes[np.arange(len(free)), :, np.minimum(reach, len(_DISTANCES) - 1)])[best[free] != 0]
+    at_one = np.abs(changes[:, :, np.searchsorted(_DISTANCES, 1)])
+    sizes = [max(spread, falls.max(initial=0), 1e-3 * _least(around)), np.ptp(losses), _least(at_one)]
+    return float(next((size for size in sizes if size > 1e3 * rounding), max(1.0, 1e3 * rounding)))
 
 
-def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, loss_scale: float) -> float:
+def _least(changes: np.ndarray) -> float:
+    usable = changes[np.isfinite(changes) & (changes > 0)]
+    return float(usable.min()) if len(usable) else 0.0
+
+
+def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, goals: np.ndarray) -> float:
     """How far a parameter must move to have an effect as large as the loss's scale, or all the effect that it can.
 
     This is found by trying distances, since on a plateau the derivatives say nothing of how far off its edge is.
@@ -63,13 +89,12 @@ def _unit(surface: Surface, starts: np.ndarray, losses: np.ndarray, index: int, 
     with np.errstate(all="ignore"):
         if isinstance(surface.objective.loss, LeastSquares):
             effects = 2 * surface.prediction_changes(starts[:, None, None], moved).mean(axis=1)
-            rounding = 1e-26 * (losses[:, None] + loss_scale)
+            rounding = 1e-26 * (np.abs(losses) + 10 * goals)[:, None]
         else:
             around = surface.losses(moved)
             effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
-            rounding = 1e-12 * (np.abs(around).max(axis=1) + loss_scale)
+            rounding = 1e-12 * (np.abs(around).max(axis=1) + 10 * goals[:, None])
         effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
-    goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses))
     found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]
     size = float(np.abs(starts[:, index]).max())
     return max(float(np.quantile(found, 0.25)), 1e-9 * size) if found else size or 1.0

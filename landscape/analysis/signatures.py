@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from landscape.analysis.certify import Rest
+from landscape.analysis.kinks import representatives
 from landscape.kernels.settle import Scales
 from landscape.problems.curves import LeastSquares
 from landscape.sweep.surface import Surface
@@ -17,7 +18,8 @@ from landscape.sweep.surface import Surface
 _DIRECTIONS = 6
 LENGTH = _DIRECTIONS + 3
 _CELL = 1e-6
-_COARSE_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
+_BROAD_CELL = 1e-3  # a minimum with no curvature, as of x⁴, cannot be located finely
+_PENALTY_CELL = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +33,17 @@ class Signer:
         """The kind of signature, the loss, the penalty, and a projection of the predictions or else of the position."""
         kind = np.zeros(len(rest.loss))
         if isinstance(self.surface.objective.loss, LeastSquares):
-            marks = self.surface.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / _CELL
+            marks = self.surface.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / self._cell
         else:
-            coarse = rest.singular & ~rest.loose.any(axis=1)
-            marks = self._positions(rest) / np.where(coarse, _COARSE_CELL, _CELL)[:, None]
-            kind = np.where(coarse, 10.0, 20.0)
+            marks, kind = np.zeros((len(kind), _DIRECTIONS)), np.where(rest.singular, 10.0, 20.0)
             if self._scrambled and (fitted := self._set_by_data(rest.point)).any():
                 losses = np.column_stack([surface.data_losses(rest.point) for surface in self._scrambled])
                 fitted &= np.isfinite(losses).all(axis=1)
                 marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
+            points = rest.point.copy()
+            if (broad := kind == 10).any():
+                points[broad] = representatives(self.surface, self.scales, points[broad], rest.loose[broad])
+            marks[kind < 30] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[kind < 30]
         return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
 
     def _penalties(self, points: np.ndarray) -> np.ndarray:
@@ -47,20 +51,24 @@ class Signer:
         objective = self.surface.objective
         if objective.penalty is None or not self.penalty_scale:
             return np.zeros(len(points))
-        return np.arcsinh(objective.penalty.at(objective.layout, points) / self.penalty_scale) / _COARSE_CELL
+        return np.arcsinh(objective.penalty.at(objective.layout, points) / self.penalty_scale) / _PENALTY_CELL
 
     def _in_cells(self, losses: np.ndarray) -> np.ndarray:
-        return np.arcsinh(losses / self.scales.loss) / _CELL
+        return np.arcsinh((losses - self.scales.floor) / self.scales.loss) / self._cell
+
+    @property
+    def _cell(self) -> float:
+        return max(_CELL, 100 * self.scales.grain / np.sqrt(self.scales.loss))
 
     @cached_property
     def _over_points(self) -> np.ndarray:
         assert self.points is not None
         return np.random.default_rng(0).normal(size=(self.points, _DIRECTIONS)) / np.sqrt(self.points)
 
-    def _positions(self, rest: Rest) -> np.ndarray:
+    def _positions(self, points: np.ndarray) -> np.ndarray:
         free = self.surface.objective.free
-        position = np.arcsinh(rest.point)  # a fixed parameter has no unit, and tells runs apart only if on an axis
-        position[:, free] = np.where(rest.loose, 0, rest.point[:, free] / self.scales.unit)
+        position = np.arcsinh(points)  # a fixed parameter has no unit, and tells runs apart only if on an axis
+        position[:, free] = points[:, free] / self.scales.unit
         return position @ np.random.default_rng(0).normal(size=(position.shape[1], _DIRECTIONS))
 
     @cached_property

@@ -1,6 +1,6 @@
 """From the axes of a sweep to the parameters at each of its points."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import SIDE, default_axes
 from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem, check_is_problem
+from landscape.sweep.behaviour import behaviour_of
 
 GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
 
@@ -38,10 +39,30 @@ def with_seeds(problem: Problem, axes: Axes, descent: Descent | None, seeds: int
     seeds = whole_number("seeds", seeds)
     if axes.paired or "seed" in axes.values:
         raise InputError("A number of seeds cannot be added to a table of starts, or to axes that have a seed.")
-    if "batch_size" not in axes.values and not 0 < (getattr(descent, "batch_size", 0) or 0) < (problem.points or 0):
-        raise InputError("Seeds only change the order of minibatches. Give a batch size below the number of points.")
+    has_batches = "batch_size" in axes.values or 0 < (getattr(descent, "batch_size", 0) or 0) < (problem.points or 0)
+    if not has_batches and not is_noisy(problem, descent):
+        raise InputError(
+            "Seeds only change the order of minibatches, and an optimiser's own noise. "
+            "Give a batch size below the number of points."
+        )
     check_memory(seeds, 32)
     return Axes({**axes.values, "seed": getattr(descent, "seed", 0) + np.arange(seeds)})
+
+
+def is_noisy(problem: Problem, descent: Descent | None) -> bool:
+    """Whether the optimiser draws noise of its own."""
+    if not isinstance(descent, Descent):
+        return False
+    arguments = {
+        name: np.array([value], float) for name, value in descent.arguments.items() if descent.is_real_number(name)
+    }
+    if "learning_rate" in descent.argument_names and "learning_rate" not in descent.arguments:
+        arguments["learning_rate"] = np.ones(1)
+    return behaviour_of(descent, problem.layout, arguments).is_noisy
+
+
+def noisiest(problem: Problem, descents: Iterable[Descent]) -> Descent:
+    return min(descents, key=lambda descent: descent.batch_size or (2**62 if is_noisy(problem, descent) else np.inf))
 
 
 def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:

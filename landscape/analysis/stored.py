@@ -12,7 +12,7 @@ from landscape.analysis.fingerprints import plan_fingerprint
 from landscape.analysis.jobs import ATTEMPTS, Work, check_defined, rate_was_too_high, result_bytes, with_minima
 from landscape.analysis.plan import Plan
 from landscape.analysis.report import with_report
-from landscape.analysis.survey import Survey
+from landscape.analysis.survey import Extremes, Survey
 from landscape.axes import Axes
 from landscape.results import schema
 from landscape.results.files import load
@@ -56,10 +56,12 @@ def stored_basins(folder: Folder, plan: Plan, execution: Execution, report: bool
             attempt, sharpest = store.ledger.attempt, store.ledger.sharpest
             survey = Survey(replace(plan, sharpest=sharpest) if attempt else plan, execution)
             store.fill(_noting(survey), execution, "Mapping")
-            survey.sharpest_not_held = max(record["sharpest_not_held"] for record in store.ledger.records())
+            for record in store.ledger.records():
+                survey.extremes = survey.extremes.joined(Extremes(*record["extremes"]))
             if attempt == ATTEMPTS - 1 or not rate_was_too_high(survey):
                 break
-            store.start_again(survey.sharpest_not_held, _frame(replace(plan, sharpest=survey.sharpest_not_held)))
+            sharpest = survey.extremes.sharpest_not_held
+            store.start_again(sharpest, _frame(replace(plan, sharpest=sharpest)))
         if not store.is_sealed({"report": report}):
             _label(store, survey, frame, report)
         return load(folder)
@@ -75,12 +77,11 @@ def _noting(survey: Survey) -> Callable[[np.ndarray], tuple[dict[str, np.ndarray
     judged, writer = survey.job_over(survey.plan.axes), Survey(survey.plan, Execution(), remembered={})
 
     def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Record]:
-        rows, sightings, sharpest, runaway = judged(index)
+        rows, sightings, extremes = judged(index)
         counts = np.bincount(rows["sighting"] + 1, minlength=len(sightings.loss) + 1)[1:]
         return rows, {
             "sightings": sightings_record(sightings, *writer.as_written(sightings), counts),
-            "sharpest_not_held": float(sharpest),
-            "runaway": runaway,
+            "extremes": extremes,
             "most_steps": int(rows["steps"].max()),
             "all_diverged": bool((rows["status"] == Status.DIVERGED).all()),
         }
@@ -99,7 +100,6 @@ def _label(store: storing.Store, survey: Survey, frame: xr.Dataset, report: bool
         basins = numbering.basins(record, np.asarray(sighting[ledger.boxes.region(record["block"])]).ravel())
         files |= store.write_block("basin", record["block"], basins)
         most_steps, all_diverged = max(most_steps, record["most_steps"]), all_diverged and record["all_diverged"]
-        survey.lowest_runaway = min(survey.lowest_runaway, (record["runaway"][0], tuple(record["runaway"][1])))
     check_defined(survey.plan.problem, axes, most_steps, all_diverged)
 
     result = with_runs(frame, ledger, ledger.offsets >= 0)

@@ -1,16 +1,18 @@
 """Labelled sweeps that share one numbering of the minima."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from landscape.analysis.kinks import is_on_kink
 from landscape.analysis.plan import Plan
 from landscape.analysis.signatures import LENGTH
 from landscape.analysis.simplest import simplest_form
-from landscape.analysis.verdicts import TAIL_SAMPLES, judge, watched_steps
+from landscape.analysis.tails import SAMPLES
+from landscape.analysis.verdicts import Verdicts, judge, watched_steps
 from landscape.axes import Axes
 from landscape.results.identify import Sightings, complexity, identify, one_per_cell
 from landscape.results.status import Status, flag_attributes
@@ -21,15 +23,27 @@ from landscape.sweep.tiles import rows_of
 _MOST_REMEMBERED = 1024
 
 
+class Extremes(NamedTuple):
+    """What is kept of the runs that reached no minimum. Parameters are the user's own."""
+
+    sharpest_not_held: float = 0.0
+    runaway: tuple[float, Sequence[float]] = (np.inf, [])
+    """The least loss to which the flow led without ever coming to rest, and the parameters there."""
+    lowest: tuple[float, int, Sequence[float]] = (np.inf, Status.UNRESOLVED, [])
+    """The least loss that any of them led to, with that run's status, and the parameters there."""
+
+    def joined(self, other: "Extremes") -> "Extremes":
+        runaway, lowest = (min(map(tuple, pair)) for pair in zip(self[1:], other[1:], strict=True))
+        return Extremes(max(self.sharpest_not_held, other.sharpest_not_held), runaway, lowest)  # type: ignore[arg-type]
+
+
 @dataclass(eq=False)
 class Survey:
     """Runs are labelled with a `sighting`. Which minimum that is can be asked at any time, over all runs so far."""
 
     plan: Plan
     execution: Execution
-    sharpest_not_held: float = 0.0
-    lowest_runaway: tuple[float, tuple[float, ...]] = (np.inf, ())
-    """The least loss to which the flow led without ever coming to rest, and the user's own parameters there."""
+    extremes: Extremes = field(default_factory=Extremes)
     remembered: dict[bytes, tuple[np.ndarray, float]] | None = None
     """How each minimum was written, by its signature. Small surveys of one problem save time by sharing this."""
     _sightings: list[Sightings] = field(default_factory=list)
@@ -42,10 +56,9 @@ class Survey:
         def numbered() -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
             job, tile = self.job_over(axes), self.plan.tile
             blocks = sweep(job, axes, self.execution, tile=tile, bytes_each=self.bytes_each, title=title)
-            for index, (rows, sightings, sharpest, runaway) in blocks:
-                self.lowest_runaway = min(self.lowest_runaway, runaway)
+            for index, (rows, sightings, extremes) in blocks:
+                self.extremes = self.extremes.joined(extremes)
                 self.add([sightings], rows)
-                self.sharpest_not_held = max(self.sharpest_not_held, sharpest)
                 yield index, rows
 
         return gather(numbered(), axes.size)
@@ -54,14 +67,14 @@ class Survey:
     def bytes_each(self) -> int:
         """What a run needs while it is judged."""
         size, free = self.plan.problem.layout.size, len(self.plan.surface.objective.free)
-        return 8 * (5 * TAIL_SAMPLES * size + 20 * free**2 + watched_steps(self.plan) * (3 * size + 6))
+        return 8 * (5 * SAMPLES * size + 20 * free**2 + watched_steps(self.plan) * (3 * size + 6))
 
-    def job_over(self, axes: Axes) -> Callable[[np.ndarray], tuple[dict[str, np.ndarray], Sightings, float, Any]]:
-        """For a block: its rows, its own sightings, the sharpest minimum that was not held, and its lowest runaway."""
-        plan = self.plan
-        _ = plan.signer, plan.labelling_descender  # measured once, for every thread and worker
+    def job_over(self, axes: Axes) -> Callable[[np.ndarray], tuple[dict[str, np.ndarray], Sightings, Extremes]]:
+        """For a block: its rows, its own sightings and its extremes."""
+        plan, has_constants = self.plan, self.has_constants
+        _ = plan.signer, plan.certifier, plan.labelling_descender  # measured once, for every thread and worker
 
-        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, float, Any]:
+        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], Sightings, Extremes]:
             verdicts = judge(plan, plan.runs_at(axes, index))
             rows = verdicts.ends | {"status": verdicts.status}
             held = verdicts.status == Status.MINIMUM
@@ -69,14 +82,9 @@ class Survey:
             rank = complexity(rest.point[:, plan.surface.objective.free], plan.scales.unit)
             seen = Sightings(np.floor(verdicts.signature[held]), rest.point, rest.loss, rest.loose, rank)
             sightings, rows["sighting"][held] = one_per_cell(seen)
-            ends = verdicts.rest
-            endless = (ends.status == Status.RUNAWAY) | ((ends.status == Status.DIVERGED) & (ends.loss < 0))
-            lowest = np.argmin(losses := np.where(endless, ends.loss, np.inf))
-            runaway = (
-                float(losses[lowest]),
-                tuple(plan.centring.to_raw(ends.point[lowest]).tolist()) * bool(endless.any()),
-            )
-            return rows, sightings, ends.sharpness[verdicts.status == Status.OSCILLATING].max(initial=0), runaway
+            if has_constants:  # each value has its own best loss
+                rows["settled_loss"] = verdicts.rest.loss
+            return rows, sightings, _extremes(plan, verdicts)
 
         return job
 
@@ -87,7 +95,7 @@ class Survey:
         if ours != theirs:
             parts = [part._replace(point=ours.to_centred(theirs.to_raw(part.point))) for part in parts]
         self.add(parts, rows)
-        self.lowest_runaway = min(self.lowest_runaway, other.lowest_runaway)
+        self.extremes = self.extremes.joined(other.extremes._replace(sharpest_not_held=0.0))
 
     @property
     def found(self) -> Sightings:
@@ -124,6 +132,7 @@ class Survey:
             "share": counts / (total or 1),
             "sharpness": sharpness,
             "degenerate": found.loose.any(axis=1),
+            "kink": np.isnan(sharpness),
         }
         variables: dict[str, Any] = {f"minimum_{name}": ("minimum", column) for name, column in columns.items()}
         if plan.problem.bounds:
@@ -138,7 +147,16 @@ class Survey:
 
     def settings(self, most_steps: int) -> dict[str, Any]:
         planned = self.plan.probe.steps
-        return self.plan.settings(np.append(planned, max(planned.max(), most_steps)))
+        settings = self.plan.settings(np.append(planned, max(planned.max(), most_steps)))
+        loss, status, params = self.extremes.lowest
+        if self.has_constants or not loss < self.found.loss.min(initial=np.inf) - self.plan.tie(loss):
+            return settings
+        named = dict(zip(self.plan.problem.layout.names, params, strict=True))
+        return settings | {"lowest": {"loss": loss, "status": Status(status).label, "params": named}}
+
+    @property
+    def has_constants(self) -> bool:
+        return any(self.plan.problem.is_held(name) and np.ptp(values) for name, values in self.plan.axes.values.items())
 
     def as_written(self, found: Sightings) -> tuple[np.ndarray, np.ndarray]:
         """The minima in their simplest form, and their sharpness in the user's own parameters."""
@@ -156,6 +174,7 @@ class Survey:
         elif plan.descent.is_lm and not plan.surface.objective.is_written_out:
             surface = surface.narrow
         sharpness = surface.settle(params, raw, most_steps=1).curvatures.max(axis=1)
+        sharpness[is_on_kink(plan.surface, plan.scales, found.point)] = np.nan
         if len(remembered) + len(keys) <= _MOST_REMEMBERED:
             remembered.update(zip(keys, zip(params, sharpness, strict=True), strict=True))
         return params, sharpness
@@ -172,3 +191,17 @@ class Survey:
         if self._identified is None:
             self._identified = identify(self._sightings)
         return self._identified
+
+
+def _extremes(plan: Plan, verdicts: Verdicts) -> Extremes:
+    rest, status = verdicts.rest, verdicts.status
+
+    def lowest_of(chosen: np.ndarray) -> tuple[float, int, list[float]]:
+        if not len(rows := np.flatnonzero(chosen & ~np.isnan(rest.loss))):
+            return np.inf, Status.UNRESOLVED, []
+        row = rows[rest.loss[rows].argmin()]
+        return float(rest.loss[row]), int(status[row]), plan.centring.to_raw(rest.point[row]).tolist()
+
+    loss, _, params = lowest_of((rest.status == Status.RUNAWAY) | (rest.status == Status.DIVERGED))
+    sharpest = np.nanmax(rest.sharpness[status == Status.OSCILLATING], initial=0)
+    return Extremes(float(sharpest), (loss, params), lowest_of(status != Status.MINIMUM))

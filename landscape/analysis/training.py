@@ -85,7 +85,7 @@ def train(
     data_holder = whole if problem.data is whole.data else replace(whole, data=problem.data)
     job = TrainingJob(
         plan,
-        Trainer(data_holder, objective, plan.descent.recipe(), dtype, _runs_alike(plan)),
+        Trainer(data_holder, objective, plan.behaviour.recipe, dtype, _runs_alike(plan)),
         meter,
         Meter.of(objective, whole.vector, named, dtype) if named else None,
         Hessian.of(data_holder, dtype, None, may_refine=descent is not None and descent.precision == "auto")
@@ -108,7 +108,7 @@ def train(
     if store is None:
         result = work.gathered(plan.axes, execution).assign_coords(coords)
         return with_outcome_flags(stamped(result, "training", settings))
-    marks = plan_fingerprint("train", plan, dtype) | metrics_fingerprint(problem, named, dtype, None)
+    marks = plan_fingerprint("train", plan) | metrics_fingerprint(named, dtype, None)
     marks |= {"the target": repr(target), "sharpness": str(bool(sharpness)), "keep_params": str(bool(keep_params))}
     frame = stamped(plan.axes.dataset({}).assign_coords(coords), "training", settings)
     return stored_rows(

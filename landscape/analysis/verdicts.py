@@ -5,21 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from landscape.analysis import signatures
-from landscape.analysis.certify import Rest, come_to_rest
+from landscape.analysis.certify import Rest
 from landscape.analysis.convergence import WATCHED, cost_to_converge, spread_steps
+from landscape.analysis.credit import Credit, Pace
 from landscape.analysis.plan import Plan
-from landscape.kernels import settle
+from landscape.analysis.tails import Tails, read_tails, tail_steps
 from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
-from landscape.results.stability import stability_limit
+from landscape.kernels.settle import LEVEL, STILL, Watch
 from landscape.results.status import Status
 from landscape.sweep.descending import Paths, Runs
 from landscape.sweep.tiles import rows_of, set_rows
 
-TAIL_SAMPLES = 12
 _HUGE = 1e6
-_LM_STEPS = 1000
-_LM_WATCHED = 16
-_STILL = 0.01  # of the parameters' units
+_USUAL_MOMENTUM = 0.9
 
 
 class Verdicts(NamedTuple):
@@ -28,27 +26,39 @@ class Verdicts(NamedTuple):
     ends: dict[str, np.ndarray]
     """The variables of the result that say where and when the optimiser stopped."""
     status: np.ndarray
-    travelling: np.ndarray
-    """Whether the run is unresolved only because it had not yet arrived."""
     rest: Rest
     signature: np.ndarray
 
 
-def tail_steps(steps: int) -> np.ndarray:
-    """Steps over a run's last fifth, ending with its last two. Odd and even ones alternate, to see period-2 cycles."""
-    count = TAIL_SAMPLES - 2
-    back = 2 * np.linspace(steps / 10, 1, count).round().astype(int) + np.arange(count, 0, -1) % 2
-    return np.sort(np.maximum(steps - np.append(back, [1, 0]), 0))
+class _Course(NamedTuple):
+    ends: dict[str, np.ndarray]
+    watched: Paths
+    steps: np.ndarray
 
 
 def watched_steps(plan: Plan) -> int:
     """How many steps are kept from all over a run, beside its tail."""
-    return WATCHED if plan.within else _LM_WATCHED if plan.descent.is_lm else 0
+    return WATCHED if plan.within else 0
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(all="ignore")
 def judge(plan: Plan, runs: Runs) -> Verdicts:
-    """Where the number of steps is ours to choose, runs that had not arrived are given ten times as many."""
+    course, (status, rest, signature) = _judged(plan, runs)
+    if plan.within:
+        costs = np.full((len(status), 2), np.nan)
+        if len(held := np.flatnonzero(status == Status.MINIMUM)):
+            made = rows_of((runs._replace(steps=course.steps), course.watched), held)
+            costs[held] = cost_to_converge(plan, *made, rest.loss[held])
+        course.ends["steps_to_converge"], course.ends["gradients_to_converge"] = costs.T
+    return Verdicts(course.ends, status, rest, signature)
+
+
+def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np.ndarray]]:
+    """Runs that cannot be labelled yet are made again with ten times the steps.
+
+    Where that only stands in for settling, their own ends are kept. Otherwise it is done only if the number of steps
+    is ours to choose.
+    """
     watched = watched_steps(plan)
 
     def samples(steps: int) -> np.ndarray:
@@ -57,150 +67,76 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     paths = plan.labelling_descender.descend(runs, samples)
     tails = paths.params[:, watched:]
     ends = plan.described(tails[:, -1], "final_") | {"steps": paths.sound_steps}
-    blown = _blew_up(plan, runs, tails[:, -1], ends["final_loss"]) | (paths.sound_steps < runs.steps)
+    seen = Paths(paths.params[:, :watched], paths.sound_steps.copy(), paths.trials[:, :watched])
+    course, first_loss = _Course(ends, seen, runs.steps.copy()), plan.surface.losses(runs.start)
+    blown = _blew_up(plan, runs, first_loss, tails[:, -1], ends["final_loss"]) | (paths.sound_steps < runs.steps)
     # A run that blew up is given NaN for a tail, from which nothing is settled.
-    verdicts = Verdicts(ends, *_label(plan, runs, np.where(blown[:, None, None], np.nan, tails)))
-    verdicts.status[blown] = Status.DIVERGED
-
-    if plan.descent.is_lm:
-        _mark_runaways(plan, paths.params[:, :watched], verdicts)
-    if plan.within:
-        costs = np.full((len(tails), 2), np.nan)
-        if len(held := np.flatnonzero(verdicts.status == Status.MINIMUM)):
-            seen = Paths(paths.params[held, :watched], paths.sound_steps[held], paths.trials[held, :watched])
-            costs[held] = cost_to_converge(plan, rows_of(runs, held), seen, verdicts.rest.loss[held])
-        ends["steps_to_converge"], ends["gradients_to_converge"] = costs.T
-
-    if plan.descent.is_lm:
-        # It stands still once it has finished. Our own runs are for their labels alone, and need not finish.
-        unfinished = (tails[:, -1] != tails[:, 0]).any(axis=1) & ~blown & (verdicts.status != Status.RUNAWAY)
-        most = _LM_STEPS * np.where(verdicts.travelling, 1 if plan.automatic else 10, 0 if plan.automatic else 1)
-        verdicts.travelling[:] = unfinished & (runs.steps < most)
-    again = np.flatnonzero(verdicts.travelling & (runs.steps < MOST_DEFAULT_STEPS))
-    if len(again) and plan.descent.steps is None:
-        longer = runs._replace(steps=np.minimum(10 * runs.steps, MOST_DEFAULT_STEPS))
-        set_rows(verdicts, again, judge(plan, rows_of(longer, again)))
-    return verdicts
-
-
-def _mark_runaways(plan: Plan, paths: np.ndarray, verdicts: Verdicts) -> None:
-    """Levenberg–Marquardt can run further down a valley than the flow can. Its own path is then the evidence."""
-    rest, free = verdicts.rest, plan.surface.objective.free
-    doubtful = np.isin(rest.status, (Status.UNRESOLVED, Status.SADDLE)) | (
-        (rest.status == Status.MINIMUM) & rest.singular
+    status, patience, rest, signature = _label(plan, runs, np.where(blown[:, None, None], np.nan, tails))
+    status[(status == Status.RUNAWAY) & (np.abs(first_loss - rest.loss) < 1e-3 * LEVEL * plan.scales.loss)] = (
+        Status.FLAT
     )
-    runs = np.flatnonzero(doubtful & np.isfinite(rest.loss))
-    growth = (
-        np.abs(rest.point[runs][:, None, free]) / np.maximum(np.abs(paths[runs][:, :, free]), plan.scales.unit)
-    ).max(axis=2)
-    last = growth.shape[1] - 1 - (growth[:, ::-1] >= 2).argmax(axis=1)
-    doublings = np.log2(np.maximum(growth[np.arange(len(runs)), last], 2))
-    gain, loss = (plan.surface.losses(paths[runs, last]) - rest.loss[runs]) / doublings, rest.loss[runs]
-    levelled = (gain > settle.ROUNDING * plan.scales.loss) & (
-        gain < settle.RUNAWAY_GAIN * abs(loss) + settle.LEVEL * plan.scales.loss
-    )
-    away = runs[levelled & (growth.max(axis=1, initial=0) >= 2**settle.RUNAWAY_DOUBLINGS)]
-    verdicts.status[away] = rest.status[away] = Status.RUNAWAY
+    status[blown], patience[blown] = Status.DIVERGED, 0
+
+    labels, stands_in = (status, rest, signature), plan.behaviour.follows_flow and not plan.descent.schedule
+    if patience.any() and (stands_in or plan.descent.steps is None):
+        usual = plan.default_steps(runs.arguments, runs.batch_size)
+        most = np.minimum(patience * usual, MOST_DEFAULT_STEPS)
+        if len(again := np.flatnonzero(runs.steps < most)):
+            longer = runs._replace(steps=np.clip(10 * runs.steps, usual, MOST_DEFAULT_STEPS))
+            later_course, later_labels = _judged(plan, rows_of(longer, again))
+            set_rows(labels, again, later_labels)
+            if not stands_in:
+                set_rows(course, again, later_course)
+    return course, labels
 
 
-def _blew_up(plan: Plan, runs: Runs, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
+def _blew_up(plan: Plan, runs: Runs, first_loss: np.ndarray, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
     """Huge counts as well as infinite, unless every step went down."""
-    if plan.descent.is_lm:
+    if plan.behaviour.searches_lines:
         return ~np.isfinite(final_loss)
     free, scales = plan.surface.objective.free, plan.scales
     size = np.maximum(np.abs(runs.start[:, free]), scales.unit)
-    modest_loss = final_loss / _HUGE <= np.abs(plan.surface.losses(runs.start)) + scales.loss
+    modest_loss = (final_loss - first_loss) / _HUGE <= np.abs(first_loss - scales.floor) + scales.loss
     return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
 
 
-def _label(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
-    def settled(points: np.ndarray) -> tuple[Rest, np.ndarray]:
-        rest = come_to_rest(plan.surface, plan.scales, points)
-        signature = np.zeros((len(points), signatures.LENGTH))
+def _label(plan: Plan, runs: Runs, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
+    def settled(origins: np.ndarray, watch: Watch | None = None) -> tuple[Rest, np.ndarray]:
+        rest = plan.certifier.come_to_rest(origins, watch)
+        signature = np.zeros((len(origins), signatures.LENGTH))
         if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
             signature[minima] = plan.signer.sign(rows_of(rest, minima))
         return rest, signature
 
-    origin, wandering, owner, witnesses = _read_tails(plan, runs, tails)
-    rest, signature = settled(origin)
-    status, travelling = rest.status.copy(), np.zeros(len(tails), bool)
-    in_minimum = status == Status.MINIMUM
-    if plan.descent.is_sgd:
-        status[_could_coast_out(plan, runs, tails, wandering, rest)] = Status.UNRESOLVED
-    else:
-        travelling = in_minimum & ~_in_bowl(plan, origin, rest)
-        status[travelling] = Status.UNRESOLVED
-    status[in_minimum & ~_holds(plan, runs, tails, origin, wandering, rest)] = Status.OSCILLATING
-    if len(owner):
-        other, other_signature = settled(witnesses)
-        differs = (other.status != rest.status[owner]) | (np.abs(other_signature - signature[owner]) > 2).any(axis=1)
-        status[owner[differs]] = Status.UNRESOLVED
-    return status, travelling & ~wandering, rest, signature
+    tails = read_tails(points, plan.surface.objective.free, plan.scales.unit, plan.behaviour.searches_lines)
+    pace = Pace.of(plan, runs) if plan.behaviour.follows_flow else None
+    rest, signature = settled(tails.origin, pace and pace.watch)
+    credit = Credit(plan, runs, tails, rest)
+    status, patience = credit.by_the_flow(pace.momentum) if pace else credit.by_the_run()
+
+    if not plan.behaviour.searches_lines:
+        owner, witnesses = _witnesses(tails, pace.momentum if pace else _USUAL_MOMENTUM, status != Status.UNRESOLVED)
+        if len(owner):
+            other, other_signature = settled(witnesses)
+            differs = (other.status != rest.status[owner]) | (np.abs(other_signature - signature[owner]) > 2).any(
+                axis=1
+            )
+            status[owner[differs]], patience[owner[differs]] = (
+                Status.UNRESOLVED,
+                np.where(tails.wandering, 0, 10)[owner[differs]],
+            )
+    return status.astype(np.int8), patience, rest, signature
 
 
-def _read_tails(plan: Plan, runs: Runs, tails: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Where to settle from, which runs wander, and further points that must lead to the same end, with their runs.
+def _witnesses(tails: Tails, momentum: np.ndarray | float, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Further points that must lead to the same end, and their runs.
 
-    A run that drifts is settled from its end, and one that wanders from its mean. Either may still be
-    changing wells, so a wanderer is also tried from its extremes, and a fast drifter from where it would coast to.
+    A run may still be changing wells, so a wanderer is tried from its extremes, and a fast drifter from where it would
+    coast to.
     """
-    if plan.descent.is_lm:  # it only ever goes down
-        return tails[:, -1], np.zeros(len(tails), bool), np.zeros(0, int), tails[:0, -1]
-    scaled = tails[:, :, plan.surface.objective.free] / plan.scales.unit
-    moves = np.linalg.norm(np.diff(scaled, axis=1), axis=2)
-    straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= 0.9 * moves.sum(axis=1)
-    straying = np.linalg.norm(scaled - scaled.mean(axis=1, keepdims=True), axis=2)
-    wandering = ~straight & (straying.max(axis=1) > _STILL)
-    origin = np.where(wandering[:, None], tails.mean(axis=1), tails[:, -1])
-    fixed = list(plan.surface.objective.fixed)
-    origin[:, fixed] = tails[:, -1, fixed]
-
-    momentum = runs.arguments["momentum"] if plan.descent.is_sgd else np.full(len(tails), 0.9)
-    coast = 1 / np.maximum(1 - momentum, 1e-3)
-    fast, lost = np.flatnonzero(straight & (coast * moves[:, -1] > _STILL)), np.flatnonzero(wandering)
-    ahead = tails[fast, -1] + coast[fast, None] * (tails[fast, -1] - tails[fast, -2])
-    farthest = straying[lost, :-1].argmax(axis=1)
-    witnesses = [ahead, tails[lost, -1], tails[lost, farthest]]
-    return origin, wandering, np.concatenate([fast, lost, lost]), np.concatenate(witnesses)
-
-
-def _holds(
-    plan: Plan, runs: Runs, tails: np.ndarray, origin: np.ndarray, wandering: np.ndarray, rest: Rest
-) -> np.ndarray:
-    """Whether the optimiser can stay at the minimum that its run is circling."""
-    holds = np.ones(len(tails), bool)
-    if plan.descent.is_sgd:
-        momentum, nesterov = runs.arguments["momentum"], bool(plan.descent.arguments.get("nesterov"))
-        sharpness = np.maximum(rest.sharpness / plan.descender.loss_scale, 1e-300)
-        holds = (plan.last_rates(runs) < stability_limit(sharpness, momentum, nesterov)) & (momentum < 1)
-        wandering = wandering & (runs.batch_size > 0)
-    # Adam and minibatches never come wholly to rest, so they are judged by how far up the walls they climb.
-    climb = plan.surface.losses(tails[wandering]).mean(axis=1) - plan.surface.losses(origin[wandering])
-    holds[wandering] &= climb < np.where(runs.batch_size[wandering] > 0, 0.5, 0.02) * plan.scales.loss
-    return holds
-
-
-def _in_bowl(plan: Plan, origin: np.ndarray, rest: Rest) -> np.ndarray:
-    """Whether a run has arrived. An adaptive optimiser does not follow the flow, so the flow cannot travel for it."""
-    offset = (origin - rest.point)[:, plan.surface.objective.free]
-    step = offset / plan.scales.metric
-    parabola = np.einsum("ri,rij,rj->r", step, rest.hessian, step) / 2
-    height = plan.surface.losses(origin) - rest.loss
-    close = np.linalg.norm(offset / plan.scales.unit, axis=1) < 0.1
-    return close | ((height > parabola / 1.5) & (height < 1.5 * parabola))
-
-
-def _could_coast_out(plan: Plan, runs: Runs, tails: np.ndarray, wandering: np.ndarray, rest: Rest) -> np.ndarray:
-    """Whether a run was stopped while its momentum still held enough energy to climb its well's gentlest wall."""
-    momentum, scales = runs.arguments["momentum"], plan.scales
-    could = (momentum > 0) & (runs.steps * (1 - momentum) < 20) & np.isfinite(rest.loss)
-    if not could.any():
-        return could
-    velocity = (tails[could, -1] - tails[could, -2])[:, plan.surface.objective.free] / scales.metric
-    rates = np.maximum(plan.last_rates(runs)[could], 1e-300) / plan.descender.loss_scale
-    kinetic = momentum[could] * (velocity**2).sum(axis=1) / (2 * rates)
-    swing = np.where(wandering[could], np.ptp(plan.surface.losses(tails[could]), axis=1), 0)
-    unit = scales.unit / scales.metric
-    gentlest = np.linalg.eigvalsh(rest.hessian[could] * np.outer(unit, unit))[:, 0]
-    could[could] = np.maximum(kinetic, swing) > np.maximum(gentlest / 8, 1e-4 * scales.loss)
-    return could
+    points, coast = tails.points, np.broadcast_to(1 / np.maximum(1 - momentum, 1e-3), wanted.shape)
+    fast = np.flatnonzero(wanted & ~tails.wandering & (coast * tails.last_move > STILL))
+    lost = np.flatnonzero(wanted & tails.wandering)
+    ahead = points[fast, -1] + coast[fast, None] * (points[fast, -1] - points[fast, -2])
+    witnesses = [ahead, points[lost, -1], points[lost, tails.farthest[lost]]]
+    return np.concatenate([fast, lost, lost]), np.concatenate(witnesses)

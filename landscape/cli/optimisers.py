@@ -7,6 +7,7 @@ from landscape.cli.inputs import blaming, number, split
 from landscape.errors import InputError
 
 _USUAL_MOMENTUM = 0.9
+_WORDS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False) | {"none": None}
 _SPELLINGS = {"lr": "learning_rate", "learning-rate": "learning_rate", "batch-size": "batch_size"}
 _FOR_ANY_OPTIMISER = ("steps", "batch_size", "seed", "precision")
 
@@ -18,9 +19,8 @@ def with_arguments(settings: dict[str, Any], texts: list[str] | None, flag: str 
         with blaming(flag, text):
             name, equals, rest = (part.strip() for part in text.partition("="))
             name, value = split(_SPELLINGS.get(name, name) + equals + rest, settings)
-            words = {"true": True, "false": False}
-            if value.lower() in words:
-                settings[name] = words[value.lower()]
+            if value.lower() in _WORDS:
+                settings[name] = _WORDS[value.lower()]
             elif value.isidentifier():
                 settings[name] = value
             else:

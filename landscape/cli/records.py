@@ -11,7 +11,7 @@ from landscape.results.boxes import is_out_of_core, lowest_cell, pieces
 from landscape.results.files import dumped
 from landscape.results.scores import scores
 from landscape.results.shares import shares
-from landscape.results.status import MISSING, Outcome, Status
+from landscape.results.status import LABELS, Outcome, Status
 
 if TYPE_CHECKING:
     from landscape.analysis.diagnosis import Diagnosis
@@ -99,7 +99,7 @@ def lowest_point(result: xr.Dataset) -> dict[str, Any]:
 
 def status_counts(result: xr.Dataset) -> dict[Status, int]:
     counts = np.sum(
-        [np.bincount(piece["status"].values.ravel(), minlength=MISSING + 1) for piece in pieces(result)], axis=0
+        [np.bincount(piece["status"].values.ravel(), minlength=len(LABELS)) for piece in pieces(result)], axis=0
     )
     return {status: int(counts[status]) for status in Status}
 

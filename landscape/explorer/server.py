@@ -93,7 +93,10 @@ def application(subject: Subject, port: int) -> web.Application:
         tab = Tab(subject, lambda data: asyncio.run_coroutine_threadsafe(link.send_bytes(data), loop).result())
         tabs.add(tab)
         try:
-            words = {"statuses": [[status.label, status.meaning] for status in Status], "shade_names": SHADES}
+            words = {
+                "statuses": {int(status): [status.label, status.meaning] for status in Status},
+                "shade_names": SHADES,
+            }
             await link.send_bytes(packed(subject.introduction() | words | {"type": "introduction"}))
             async for message in link:
                 if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from landscape.errors import whole_number
+
 
 @dataclass(frozen=True)
 class Batching:
@@ -44,6 +46,8 @@ def batches(points: int, batch_size: int, steps: int, seed: int = 0) -> list[np.
     >>> [len(rows) for rows in batches(points=10, batch_size=4, steps=4)]
     [4, 4, 2, 4]
     """
+    points, batch_size = whole_number("points", points), whole_number("batch_size", batch_size)
+    steps, seed = whole_number("steps", steps, 0), whole_number("seed", seed, 0)
     if batch_size >= points:
         return [np.arange(points)] * steps
     batching = Batching(points, batch_size)

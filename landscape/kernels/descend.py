@@ -11,7 +11,7 @@ from jax import lax
 from landscape.kernels.batches import Batching
 from landscape.kernels.levenberg import Damping, Local
 from landscape.kernels.objective import Objective, Way
-from landscape.kernels.optimisers import Recipe
+from landscape.kernels.optimisers import NOISE_SEED, Recipe
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,22 @@ def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting
     position = method.objective.layout.unflatten(vector)
     state = method.recipe.build(arguments, setting.steps).init(position)
     state = jax.tree.map(jnp.asarray, state)
+    if NOISE_SEED in arguments:
+        state = jax.tree.map(
+            lambda leaf: _reseeded(leaf, arguments[NOISE_SEED]) if is_random_key(leaf) else leaf, state
+        )
     zero = jnp.zeros((), jnp.int32)
-    return Run(position, _typed_like(state, state), arguments, zero, zero if _line_searches(state) else None)
+    return Run(position, typed_like(state, state), arguments, zero, zero if _line_searches(state) else None)
+
+
+def is_random_key(leaf: Any) -> bool:
+    """In either of JAX's forms."""
+    return jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) or (leaf.dtype == jnp.uint32 and leaf.shape == (2,))
+
+
+def _reseeded(key: jax.Array, seed: jax.Array) -> jax.Array:
+    """Seed 0 leaves the key as the user gave it."""
+    return lax.select(seed == 0, key, jax.random.fold_in(key, seed))
 
 
 def advance(
@@ -72,23 +86,22 @@ def advance(
 
         raw = objective.gradient(params_at(position), batch)
         gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
-        # Only line searches and Polyak steps read the loss. For the others, XLA removes it.
-        extra = {"value": loss_at(position), "grad": gradient, "value_fn": loss_at}
-        updates, state = optimizer.update(gradient, state, position, **extra)
+        extras = {"grad": gradient, "value_fn": loss_at, "obj_fn": loss_at}
+        extras |= {"grad_fn": lambda at, *_: jax.grad(loss_at)(at)}
+        extras |= {"value": loss_at(position)} if "value" in method.recipe.extras else {}
+        wanted = {name: extras[name] for name in method.recipe.extras}
+        updates, state = optimizer.update(gradient, state, position, **wanted)
         return updates, state, jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
 
     def by_least_squares(batch: Any, position: Any, state: Damping) -> tuple[Any, Any, jax.Array]:
-        loss, *free_parts = objective.derivatives(layout.flatten(position) * scale, batch, gauss_newton=True)
-        gradient, hessian = map(objective.over_all, free_parts)
-        trained = jnp.asarray(objective.is_free)
-        rounding = objective.rough_value(params_at(position), batch)[1] / setting.loss_scale
+        loss, gradient, local = _linearised(objective, layout.flatten(position) * scale, batch)
         updates, state = optimizer.update(
             layout.unflatten(gradient * scale / setting.loss_scale),
             state,
             position,
             value=loss / setting.loss_scale,
             value_fn=lambda trial: objective.rough_value(params_at(trial), batch)[0] / setting.loss_scale,
-            local=Local(hessian * jnp.outer(scale, scale) / setting.loss_scale, low, high, trained, rounding),
+            local=local.rescaled(scale, setting.loss_scale),
         )
         sound = jnp.isfinite(gradient.sum())
         # The tables' NaN is no verdict on a trial, so the run must be made again without them.
@@ -104,7 +117,7 @@ def advance(
             moved = jax.tree.map(jnp.clip, moved, layout.unflatten(low), layout.unflatten(high))
         tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(new_state))
         trials = None if run.trials is None else run.trials + tried
-        return Run(moved, _typed_like(new_state, state), run.arguments, run.sound_steps + sound, trials)
+        return Run(moved, typed_like(new_state, state), run.arguments, run.sound_steps + sound, trials)
 
     def step(index: jax.Array, run: Run) -> Run:
         if batching is None or page is None:
@@ -130,6 +143,25 @@ def advance(
     return run, objective.layout.flatten(run.position)
 
 
+def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, Local]:
+    """A curve's loss and gradient, and its model for Levenberg–Marquardt."""
+    trained = jnp.asarray(objective.is_free)
+    if objective.is_written_out or objective.penalty:
+        loss, *free_parts = objective.derivatives(vector, batch, gauss_newton=True)
+        gradient, hessian = map(objective.over_all, free_parts)
+        rounding = objective.rough_value(objective.layout.unflatten(vector), batch)[1]
+        return loss, gradient, Local(hessian, jnp.diag(hessian), *objective.limits, trained, rounding)
+    residuals = objective.residuals(vector, batch)
+    root = (2 / len(residuals)) ** 0.5
+    slopes = jnp.zeros((len(vector), len(residuals)), vector.dtype)
+    slopes, residuals = slopes.at[objective.free].set(root * objective.jacobian(vector, batch).T), root * residuals
+    loss, diagonal = (residuals**2).sum() / 2, (slopes**2).sum(axis=1)
+    # Terms that cancel in the model leave the loss far fewer digits than its own size suggests.
+    rounding = jnp.finfo(vector.dtype).eps * (abs(vector) * jnp.sqrt(diagonal * loss)).sum()
+    local = Local(None, diagonal, *objective.limits, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
+    return loss, (slopes * residuals).sum(axis=1), local
+
+
 def _line_searches(state: Any) -> list[Any]:
     """The records of the line searches in an optimiser's state that take a gradient at each trial."""
 
@@ -139,7 +171,7 @@ def _line_searches(state: Any) -> list[Any]:
     return list(filter(is_record, jax.tree.leaves(state, is_leaf=is_record)))
 
 
-def _typed_like(tree: Any, model: Any) -> Any:
+def typed_like(tree: Any, model: Any) -> Any:
     """A loop needs its state to keep its types, and a weakly typed one would be compiled twice."""
 
     def convert(leaf: jax.Array, like: jax.Array) -> jax.Array:

@@ -13,20 +13,41 @@ import optax
 from jax.flatten_util import ravel_pytree
 
 from landscape.numerics.elimination import solve
+from landscape.numerics.orthogonal import damped_solution
 
-_VAST = 1e60  # on a plateau a step can be of any length, and squares of parameters must stay finite
+_LEAST_SQUARED = 1e-15  # the least damping that keeps the normal equations solvable
+_VAST = 1e60  # on a plateau a step can be of any length, and must not overflow
 
 
 class Local(NamedTuple):
     """What the method needs beyond the gradient, all over flat vectors."""
 
-    hessian: jax.Array
+    hessian: jax.Array | None
     """Gauss–Newton's."""
+    diagonal: jax.Array
     low: jax.Array
     high: jax.Array
     free: jax.Array
     rounding: jax.Array
     """The least gain that the loss can show, if that is more than its last digit."""
+    slopes: jax.Array | None = None
+    """In place of the Hessian, the Jacobian whose square it is, by parameter and row. It keeps twice the digits."""
+    residuals: jax.Array | None = None
+
+    def rescaled(self, scale: jax.Array, loss_scale: jax.Array) -> "Local":
+        """For `loss / loss_scale` as a function of `params / scale`."""
+        weight, root = scale / jnp.sqrt(loss_scale), jnp.sqrt(loss_scale)
+        low, high = (jnp.asarray(end, scale.dtype) / scale for end in (self.low, self.high))
+        return Local(
+            None if self.hessian is None else self.hessian * jnp.outer(weight, weight),
+            self.diagonal * weight**2,
+            low,
+            high,
+            self.free,
+            self.rounding / loss_scale,
+            None if self.slopes is None else self.slopes * weight[:, None],
+            None if self.residuals is None else self.residuals / root,
+        )
 
 
 class Damping(NamedTuple):
@@ -53,19 +74,26 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         **_: Any,
     ) -> tuple[Any, Damping]:
         (here, as_tree), slope = ravel_pytree(params), ravel_pytree(gradient)[0]
-        curvatures = jnp.maximum(state.curvatures, jnp.diag(local.hessian))
+        curvatures = jnp.maximum(state.curvatures, local.diagonal)
         pinned = ((here <= local.low) & (slope > 0)) | ((here >= local.high) & (slope < 0))
         unit = jnp.where(local.free & ~pinned & (curvatures > 0), jax.lax.rsqrt(curvatures), 0)
-        damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
-        step = jnp.clip(here - unit * solve(damped, unit * slope), local.low, local.high) - here
+        if local.hessian is not None:
+            damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
+            step = jnp.clip(here - unit * solve(damped, unit * slope), local.low, local.high) - here
+            expected, least = -(step * (slope + (local.hessian * step).sum(axis=1) / 2)).sum(), _LEAST_SQUARED
+        else:
+            assert local.slopes is not None and local.residuals is not None  # noqa: PT018
+            found = damped_solution(local.slopes * unit[:, None], local.residuals, state.weight)
+            step = jnp.clip(here - unit * found, local.low, local.high) - here
+            change = (local.slopes * step[:, None]).sum(axis=0)
+            expected, least = -(change * (local.residuals + change / 2)).sum(), float(jnp.finfo(here.dtype).tiny)
 
-        expected = -(step * (slope + (local.hessian * step).sum(axis=1) / 2)).sum()
         gain = value - value_fn(as_tree(here + step))
         met_nan = state.met_nan | (jnp.isnan(gain) & jnp.isfinite(expected))
-        gain = jnp.where(jnp.maximum(abs(gain), abs(expected)) < local.rounding, expected / 2, gain)
-        accepted = (gain > 0) & (abs(here + step) < _VAST).all() & ~state.finished
+        gain = jnp.where(jnp.maximum(abs(gain), abs(expected)) < local.rounding, expected, gain)
+        accepted = (gain > 0) & (abs(here + step) < jnp.clip(4 * abs(here), _VAST, 1e290)).all() & ~state.finished
         easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
-        weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), 1e-15)
+        weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), least)
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
         finished = (
             (abs(expected) <= 1e-16 * abs(value) + 1e-14 * local.rounding)

@@ -11,7 +11,7 @@ from jax import lax
 
 from landscape.kernels.hoisting import over_slice
 from landscape.kernels.objective import Objective
-from landscape.problems.isolation import IsolatedLoss
+from landscape.problems.capture import Captured
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Metrics:
     """Those that share their data. In one program they also share the network's forward pass."""
 
     objective: Objective
-    functions: tuple[IsolatedLoss | None, ...]
+    functions: tuple[Captured | None, ...]
     """None stands for the loss."""
 
     def __call__(self, vector: jax.Array, batch: Any) -> jax.Array:

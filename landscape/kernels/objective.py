@@ -14,13 +14,13 @@ from landscape.kernels.spectral import Spectral
 from landscape.kernels.written import MOST_PARAMETERS, Derivatives, Looped, Written
 from landscape.numerics.hardware import on_cpu
 from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.expression import Formula
+from landscape.problems.expression import Formula, has_kinks
 from landscape.problems.harmonic import Harmonic, as_harmonic
-from landscape.problems.isolation import IsolatedLoss, isolated
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
+from landscape.problems.waves import degree
 
 # With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
@@ -52,11 +52,9 @@ class Objective:
 
     @staticmethod
     def of(problem: Problem) -> "Objective":
-        guarded = isolated(problem.loss)
-        loss = guarded.loss if isinstance(guarded.loss, LeastSquares) else guarded
         fixed = tuple(sorted(map(problem.index_of, problem.fixed)))
         bounds = tuple(sorted((problem.index_of(name), *span) for name, span in problem.bounds.items()))
-        return Objective(loss, problem.penalty, problem.layout, fixed, bounds, Way.PLAIN).direct
+        return Objective(problem.captured, problem.penalty, problem.layout, fixed, bounds, Way.PLAIN).direct
 
     @property
     def plain(self) -> "Objective":
@@ -88,8 +86,9 @@ class Objective:
 
     @property
     def _whole_loss(self) -> Callable[[Any, Any], jax.Array]:
-        tree = tree_of(self.loss)
-        return LeastSquares(Formula(tree, fast_trig=True)) if tree and self.way != Way.PLAIN else self.loss
+        if self.way == Way.PLAIN or not isinstance(self.loss, LeastSquares) or not isinstance(self.loss.model, Formula):
+            return self.loss
+        return LeastSquares(replace(self.loss.model, fast_trig=True))
 
     @cached_property
     def compiler_options(self) -> tuple[tuple[str, Any], ...]:
@@ -106,13 +105,32 @@ class Objective:
     @property
     def numbers_held(self) -> int:
         """The parameters, and for a slice those of the whole problem too."""
-        inner = self.loss.loss if isinstance(self.loss, IsolatedLoss) else None
-        return self.layout.size + (inner.whole.layout.size if isinstance(inner, Plane) else 0)
+        return self.layout.size + (self.loss.whole.layout.size if isinstance(self.loss, Plane) else 0)
 
     @cached_property
     def free(self) -> np.ndarray:
         """The indices of the parameters that are trained."""
         return np.delete(np.arange(self.layout.size), self.fixed)
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """The indices of free parameters that enter a formula linearly, and that no bound or penalty holds."""
+        held = {
+            *(index for index, *_ in self.bounds),
+            *map(self.layout.index.get, self.penalty.names if self.penalty else ()),
+        }
+        names, chosen = self.layout.names if (tree := tree_of(self.loss)) else (), list[int]()
+        for index in self.free.tolist() if tree else ():
+            if index not in held and degree(tree, *(names[other] for other in (*chosen, index))) == 1:
+                chosen.append(index)
+        return np.array(chosen, int)
+
+    @cached_property
+    def may_have_kinks(self) -> bool:
+        """Only a formula is known to be smooth."""
+        if (tree := tree_of(self.loss)) is None:
+            return True
+        return has_kinks(tree) or (self.penalty is not None and has_kinks(self.penalty.tree))
 
     @property
     def is_free(self) -> np.ndarray:

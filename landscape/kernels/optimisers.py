@@ -1,15 +1,16 @@
 """What the user asks of an optimiser, and the recipe from which a kernel builds it."""
 
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any
 
 import jax
 import numpy as np
 import optax
+import optax.contrib
 
 from landscape.errors import InputError, listing, whole_number
 from landscape.kernels.levenberg import lm
@@ -19,6 +20,9 @@ Factory = Callable[..., optax.GradientTransformation]
 
 MOST_STEPS = 2**31 - 1
 MOST_DEFAULT_STEPS = 100_000
+NOISE_SEED = "noise seed"
+"""Among a run's arguments, but not for the factory: it is folded into any random key in the optimiser's state."""
+_WITH_NESTEROV = {optax.sgd: "nesterov", optax.adam: "nadam", optax.adamw: "nadamw"}
 
 # Each multiplies the learning rate, as a function of the share of the run that has passed.
 SCHEDULES: dict[str, optax.Schedule] = {
@@ -36,7 +40,7 @@ class Descent:
     With none, the problem is centred and scaled and the rate comes from its curvature. `steps` defaults
     to a number that suits the rate. `batch_size` defaults to all the points; smaller batches are
     reshuffled each epoch from `seed`. `schedule` names a decay over the run: cosine, linear or
-    exponential. Other keywords go to the optimiser's factory.
+    exponential. Other keywords go to the optimiser's factory. The seed also reaches any noise of its own.
 
     >>> Descent(optax.sgd, learning_rate=0.01, momentum=0.9).arguments
     {'learning_rate': 0.01, 'momentum': 0.9}
@@ -66,7 +70,11 @@ class Descent:
     ) -> None:
         factory, bound = _unwrap(optimizer)
         bound |= arguments.pop("arguments", {})  # how dataclasses.replace passes them
-        given = bound | {k: v for k, v in {"learning_rate": learning_rate, **arguments}.items() if v is not None}
+        given = bound | ({} if learning_rate is None else {"learning_rate": learning_rate}) | arguments
+        # None is passed on only where it overrules a default, as in linesearch=None.
+        given = {k: v for k, v in given.items() if v is not None or _default(factory, k) is not None}
+        if _default(factory, "key") is None and "key" in _signature(factory):
+            given.setdefault("key", 0)
         if factory is optax.sgd:
             given.setdefault("momentum", 0.0)
         if schedule is not None and schedule not in SCHEDULES:
@@ -87,19 +95,29 @@ class Descent:
         }
         for name, value in fields.items():
             object.__setattr__(self, name, value)
+        if not callable(rate := self.arguments.get("learning_rate", 1)) and not isinstance(rate, Real):
+            several = (
+                " To try several, make learning_rate an axis." * isinstance(rate, Sized) * (not isinstance(rate, str))
+            )
+            raise InputError(f"learning_rate must be a number or an optax schedule, not {rate!r}.{several}")
         for name, value in self.arguments.items():
             self.check_argument(name, value)
 
     @property
     def name(self) -> str:
-        if self.optimizer is optax.sgd and self.arguments.get("nesterov"):
-            return "nesterov"
+        if self.arguments.get("nesterov") and self.optimizer in _WITH_NESTEROV:
+            return _WITH_NESTEROV[self.optimizer]
         return getattr(self.optimizer, "__name__", "optimizer").strip("<>")
 
     @property
     def is_sgd(self) -> bool:
-        """Plain, heavy-ball or Nesterov descent: these follow the gradient flow, and their stability is known."""
         return self.optimizer is optax.sgd
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether it is one of optax's or ours, with plain arguments, so that those say all that it computes."""
+        is_plain = all(isinstance(value, Real | str | None) for value in self.arguments.values())
+        return is_plain and any(self.optimizer is factory for factory in _factories().values())
 
     @property
     def is_lm(self) -> bool:
@@ -121,8 +139,8 @@ class Descent:
     def check_argument(self, name: str, value: Any) -> None:
         if not self.takes(name):
             raise InputError(f"{self.name} has no argument {name!r}. It has {listing(self.argument_names)}.")
-        if name == "learning_rate" and not (callable(value) or isinstance(value, Real | np.ndarray)):
-            raise InputError(f"learning_rate must be a number or an optax schedule, not {value!r}.")
+        if isinstance(_default(self.optimizer, name), bool) and isinstance(value, str):
+            raise InputError(f"{name} is true or false, not {value!r}.")
         if not isinstance(value, Real | np.ndarray):
             return
         values = np.asarray(value, float)
@@ -135,31 +153,43 @@ class Descent:
 
     def is_real_number(self, name: str) -> bool:
         """Whether an argument can change without recompiling. Flags and counts shape the optimiser, and cannot."""
-        default = getattr(_signature(self.optimizer).get(name), "default", None)
+        default, value = _default(self.optimizer, name), self.arguments.get(name, 0.0)
         if isinstance(default, Integral) or name in ("key", "seed"):
             return isinstance(self.arguments.get(name), float)
-        value = self.arguments.get(name, 0.0)
-        return isinstance(value, Real) and not isinstance(value, bool)
+        if isinstance(value, Integral):  # a count, unless it stands where a real number is expected
+            return not isinstance(value, bool) and (isinstance(default, float) or name in ("learning_rate", "momentum"))
+        return isinstance(value, Real)
 
     def recipe(self) -> "Recipe":
         static = {name: value for name, value in self.arguments.items() if not self.is_real_number(name)}
-        try:
-            hash(tuple(static.values()))
-        except TypeError:
-            return Recipe(partial(self.optimizer, **static), (), self.schedule)
         return Recipe(self.optimizer, tuple(sorted(static.items())), self.schedule)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Recipe:
-    """The part of an optimiser that is compiled. Its real-valued arguments arrive with each run."""
+    """The part of an optimiser that is compiled. Its other real-valued arguments arrive with each run."""
 
     factory: Factory
-    static: tuple[tuple[str, Hashable], ...]
+    static: tuple[tuple[str, Any], ...]
     schedule: str | None
+    extras: tuple[str, ...] = ()
+    """What its update takes beyond the gradient."""
+    code: str = ""
+    """For one that is not stock, a digest of what it computes. Its functions may read globals that change."""
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Recipe) and self._identity == other._identity
+
+    @property
+    def _identity(self) -> Any:
+        return self.code or (self.factory, repr(self.static), self.schedule), self.extras
 
     def build(self, arguments: Mapping[str, jax.Array], steps: jax.Array) -> optax.GradientTransformationExtraArgs:
-        given: dict[str, Any] = {**dict(self.static), **arguments}
+        given: dict[str, Any] = {name: value for name, value in arguments.items() if name != NOISE_SEED}
+        given |= self.static
         if self.schedule is not None:
             decay = SCHEDULES[self.schedule]
             given["learning_rate"] = lambda count: arguments["learning_rate"] * decay(count / steps)
@@ -188,20 +218,29 @@ def _signature(factory: Factory) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(factory).parameters
 
 
+def _default(factory: Factory, name: str) -> Any:
+    default = getattr(_signature(factory).get(name), "default", None)
+    return None if default is inspect.Parameter.empty or name == "learning_rate" else default
+
+
+@cache
 def _factories() -> dict[str, Factory]:
-    found = {name: item for name, item in vars(optax).items() if inspect.isfunction(item)}
-    return {name: item for name, item in found.items() if item.__module__ == optax.sgd.__module__} | {"lm": lm}
+    def with_rates(module: Any) -> dict[str, Factory]:
+        found = {name: item for name, item in vars(module).items() if inspect.isfunction(getattr(item, "func", item))}
+        return {name: item for name, item in found.items() if "learning_rate" in _signature(item)}
+
+    found = with_rates(optax.contrib) | with_rates(optax) | {"polyak_sgd": optax.polyak_sgd}
+    named = {name: item for name, item in found.items() if not name.startswith("scale_by")}
+    return named | {"nesterov": partial(optax.sgd, nesterov=True), "lm": lm}
 
 
 def _unwrap(optimizer: Factory | str) -> tuple[Factory, dict[str, Any]]:
     """The factory itself, and the arguments that came bound to it."""
     if isinstance(optimizer, str):
-        if optimizer == "nesterov":
-            return optax.sgd, {"nesterov": True}
         if optimizer not in _factories():
-            known = listing(sorted([*_factories(), "nesterov"]), most=99)
+            known = listing(sorted(_factories()), most=99)
             raise InputError(f"There is no optimiser {optimizer!r}. The optimisers are {known}.")
-        return _factories()[optimizer], {}
+        optimizer = _factories()[optimizer]
     if isinstance(optimizer, partial) and not optimizer.args:
         return optimizer.func, dict(optimizer.keywords)
     if not callable(optimizer):

@@ -31,8 +31,10 @@ NO_SLOPE = 1e-12
 CONVERGED = 1e-24
 ROUNDING = 1e-13
 LEVEL = 1e-6
+STILL = 0.01  # of the parameters' units
 
-# A runaway's parameters have doubled this often, each time gaining less, and last under this share of the loss.
+# The flow stops once the parameters have doubled this often, each time gaining less, and last under this share of
+# the loss's scale. Whether a minimum lies further on is for a quicker method to find.
 RUNAWAY_DOUBLINGS = 4
 RUNAWAY_GAIN = 1e-4
 UNBOUNDED = 1e12
@@ -46,6 +48,10 @@ class Scales(NamedTuple):
     """For each free parameter, the change that moves the loss by about its scale."""
     metric: Any
     """The flow is that of `params / metric`."""
+    floor: Any
+    """Heights are measured from this loss, so that no constant that is added to it matters."""
+    grain: Any
+    """For a curve, the rounding of a residual, which is coarse where the data has a large offset."""
 
 
 class Growth(NamedTuple):
@@ -58,12 +64,25 @@ class Growth(NamedTuple):
     streak: Any
 
 
-class Lull(NamedTuple):
-    """Where the loss last levelled off, and its value on the first plateau that the flow met."""
+class Watch(NamedTuple):
+    """How far the flow can stand in for an optimiser that follows it."""
 
-    point: Any
-    holds: Any
-    plateau_loss: Any
+    deadlines: Any
+    """The least and the most time that the optimiser's steps may span."""
+    stable: Any
+    """The greatest curvature that it can hold."""
+    lag: Any
+    """The time that it takes to answer a change of gradient."""
+    time: Any
+    losses: Any
+    """At the deadlines."""
+    parting: Any
+    """The loss at which its steps were first too long to follow the flow, or −∞."""
+
+
+def unwatched(runs: int) -> Watch:
+    endless, zero = np.full(runs, np.inf), np.zeros(runs)
+    return Watch(np.full((runs, 2), np.inf), endless, zero, zero.copy(), np.full((runs, 2), np.nan), -endless)
 
 
 class Flow(NamedTuple):
@@ -84,12 +103,12 @@ class Flow(NamedTuple):
     """Steps in a row that lowered neither the loss nor, by much, what is left to gain."""
     least_left: Any
     growth: Growth
-    lull: Lull
+    watch: Watch
     runaway: Any
     done: Any
 
 
-def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
+def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: Watch | None = None) -> Flow:
     """Flows at these points. Their first step goes nowhere, and only fills in the derivatives."""
     runs, count = len(points), len(free)
 
@@ -111,7 +130,7 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
         stalls=full(0),
         least_left=full(np.inf),
         growth=growth,
-        lull=Lull(points[:, free], full(False), full(-np.inf)),
+        watch=unwatched(runs) if watch is None else jax.tree.map(np.array, watch),
         runaway=full(False),
         done=~np.isfinite(points).all(axis=1),
     )
@@ -119,13 +138,19 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales) -> Flow:
 
 def loss_scale_at(loss: Any, scales: Scales) -> Any:
     """Rounding grows with the loss, so a very poor fit is judged on a coarser scale."""
-    return scales.loss + 1e-3 * abs(loss)
+    return scales.loss + 1e-3 * abs(loss - scales.floor)
 
 
-def is_bottomless(flow: Flow) -> np.ndarray:
+def rounding_at(loss: Any, scales: Scales) -> Any:
+    """The least change of the loss that is surely no rounding."""
+    return ROUNDING * scales.loss + 1e-15 * abs(loss) + scales.grain * abs(loss - scales.floor) ** 0.5
+
+
+def is_bottomless(flow: Flow, scales: Scales) -> np.ndarray:
     """Whether a flow that never came to rest was still gaining a good part of its depth with each doubling."""
     gave_up = (flow.steps >= MOST_STEPS) | (flow.growth.factor > UNBOUNDED / 2)
-    return gave_up & (flow.growth.factor > 100) & (flow.loss < 0) & (flow.growth.gain > 0.05 * -flow.loss)
+    depth = scales.floor - flow.loss
+    return gave_up & (flow.growth.factor > 100) & (depth > 0) & (flow.growth.gain > 0.02 * depth)
 
 
 @np.errstate(all="ignore")
@@ -197,7 +222,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
     curvatures, directions = eigh(jnp.where(finite, hessian, 0))
 
-    no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss) + ROUNDING * scales.loss
+    no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
     accepted = finite & (first | ((misfit <= 0.25) & no_rise))
 
     dt = jnp.where(
@@ -215,12 +240,32 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         directions=directions,
         pinned=pinned,
     )
+    moved = moved._replace(watch=_watched(flow, moved, free, slopes, stiffness, scales))
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
     new = new._replace(dt=jnp.fmin(dt, 1e150), pace=pace, steps=flow.steps + 1, stalls=stalls)
     if objective.way == Way.SPECTRAL:  # the tables cannot say what lies ahead, so the flow must be followed directly
         new = new._replace(loss=jnp.where(finite, new.loss, jnp.nan))
     return _take_stock(new, free, scales)
+
+
+def _watched(
+    flow: Flow, moved: Flow, free: np.ndarray, slopes: jax.Array, stiffness: jax.Array, scales: Scales
+) -> Watch:
+    """After a step, which takes as long as the true flow needs for it along its slowest direction."""
+    watch, first = flow.watch, flow.steps == 0
+    slowest = jnp.where(slopes != 0, stiffness, jnp.inf).min()
+    duration = jnp.where(first | jnp.isinf(slowest), 0, jnp.log1p(slowest * flow.dt) / slowest)
+    time = watch.time + duration
+    left = jnp.maximum(watch.deadlines - watch.time, 0)[:, None]
+    # Each direction gains its slope² for a while, and then nothing more.
+    gained = (slopes**2 / (2 * stiffness + 1 / left)).sum(axis=1)
+    by_then = jnp.where(time < watch.deadlines, moved.loss, jnp.fmax(flow.loss - gained, moved.loss))
+    losses = jnp.where(first | (watch.time < watch.deadlines), by_then, watch.losses)
+    is_fast = watch.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
+    parts = (first | (time < watch.deadlines[1])) & ((moved.curvatures.max() > watch.stable) | is_fast)
+    parting = jnp.fmax(watch.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
+    return watch._replace(time=time, losses=losses, parting=parting)
 
 
 def _reach_squared(scales: Scales) -> jax.Array:
@@ -245,18 +290,10 @@ def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.
 
 
 def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
-    slopes, stiffness, bend = _live_directions(flow, free, scales)
-    left_to_gain = (slopes**2 / stiffness).sum() / loss_scale_at(flow.loss, scales)
+    slopes, stiffness, _ = _live_directions(flow, free, scales)
+    scale = loss_scale_at(flow.loss, scales)
+    left_to_gain = (slopes**2 / stiffness).sum() / scale
     here = flow.point[free]
-
-    level = left_to_gain < jnp.where(flow.lull.holds, 10 * LEVEL, LEVEL)
-    # Leaving a saddle is quick. Leaving a plateau, whose downward curvature is as faint as its slope, is not.
-    on_plateau = level & (bend.min() > -100 * LEVEL) & (flow.lull.plateau_loss == -jnp.inf)
-    lull = Lull(
-        jnp.where(flow.lull.holds, flow.lull.point, here),
-        level,
-        jnp.where(on_plateau, flow.loss, flow.lull.plateau_loss),
-    )
 
     growth = flow.growth._replace(loss=jnp.where(flow.steps == 1, flow.loss, flow.growth.loss))
     factor = (abs(here) / growth.first_size).max()
@@ -265,7 +302,7 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
         growth.first_size, factor, flow.loss, gain, jnp.where(gain < 0.9 * growth.gain, growth.streak + 1, 0)
     )
     growth = jax.tree.map(lambda a, b: jnp.where(factor >= 2 * growth.factor, a, b), doubled, growth)
-    levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * abs(flow.loss))
+    levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * scales.loss)
 
     closer = left_to_gain < flow.least_left / 2
     flow = flow._replace(
@@ -274,6 +311,8 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
     # With no curvature, as at an inflection, there is nothing left to gain well before there is no way left to go.
     way_to_go = scales.metric * (flow.directions * (slopes / stiffness)).sum(axis=1)
     arrived = (abs(way_to_go) <= 1e-12 * jnp.maximum(abs(here), scales.unit)).all()
-    converged = ((left_to_gain < CONVERGED) & arrived) | ((left_to_gain < ROUNDING) & (flow.stalls >= 3))
+    converged = ((left_to_gain < CONVERGED) & arrived) | (
+        (left_to_gain < rounding_at(flow.loss, scales) / scale) & (flow.stalls >= 3)
+    )
     hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MOST_STEPS)
-    return flow._replace(growth=growth, lull=lull, runaway=levelled & ~converged, done=converged | levelled | hopeless)
+    return flow._replace(growth=growth, runaway=levelled & ~converged, done=converged | levelled | hopeless)

@@ -24,9 +24,23 @@ def cast(tree: Any, dtype: DTypeLike) -> Any:
 
 
 def data_survives(data: Any) -> bool:
-    """False where rounding is not small against the spread of a column, as with Julian dates."""
+    """False where rounding is not small against the spread of a column, as with Julian dates, or integers wrap."""
+    if not _integers_fit(data):
+        return False
     columns = [leaf for leaf in jax.tree.leaves(data) if leaf.dtype.kind == "f" and leaf.size > 1]
     return all(_EPSILON * np.abs(column).max() <= 1e-4 * np.ptp(column) for column in columns if np.ptp(column))
+
+
+def _integers_fit(data: Any) -> bool:
+    wide = [leaf for leaf in jax.tree.leaves(data) if leaf.dtype.kind in "iu" and leaf.dtype.itemsize > 4]
+    return all((leaf.astype(f"{leaf.dtype.kind}4") == leaf).all() for leaf in wide)
+
+
+def check_integers_fit(data: Any) -> None:
+    if not _integers_fit(data):
+        raise InputError(
+            "The data holds integers that need 64 bits, and would wrap in float32. Leave the precision out."
+        )
 
 
 def gradients_survive(exact: np.ndarray, rounded: np.ndarray) -> bool:

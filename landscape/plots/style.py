@@ -14,25 +14,26 @@ from matplotlib.transforms import offset_copy
 
 from landscape.errors import listing
 from landscape.results import schema, scores, summary
-from landscape.results.status import LABELS, Status, outcomes
+from landscape.results.status import LABELS, MISSING, Status, outcomes
 
 # Colour-blind-safe colours of Okabe and Ito and of Paul Tol. The best basin alone is warm and bright.
 BEST = "#F5A400"
 _NAMED = ("#0072B2", "#88CCEE", "#117733", "#AA4499", "#44AA99", "#332288", "#CC6677", "#999933", "#882255")
 _OTHERS = ("#C3D5E8", "#A9C0DB", "#D6E2F0")
-_GREYS = {
+_GREYS: dict[int, str] = {
     Status.RUNAWAY: "#C4C4C4",
     Status.FLAT: "#E6E6E6",
     Status.OSCILLATING: "#8E8E8E",
     Status.SADDLE: "#6C6C6C",
     Status.UNRESOLVED: "#4A4A4A",
     Status.DIVERGED: "#1C1C1C",
+    MISSING: "#FFF5F0",
+    Status.STALLED: "#B3A595",
 }
-_MISSING = "#FFF5F0"
 INK = "#222222"
 FAINT_INK = "#555555"
 HALO = [withStroke(linewidth=2.5, foreground="white")]
-GREYS = np.array([to_rgb(_MISSING), *(to_rgb(_GREYS[status]) for status in reversed(Status) if status in _GREYS)])
+GREYS = np.array([to_rgb(_GREYS[status]) for status in sorted(_GREYS, reverse=True)])
 """In reverse, so that at the end of a table of colours a negative outcome indexes its own."""
 _MOST_TICKED_VALUES = 9
 _SETTINGS = ("learning_rate", "batch_size")

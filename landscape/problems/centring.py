@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landscape.problems.curves import LeastSquares, columns_of, tree_of, waves_of
-from landscape.problems.expression import CENTRED_X, Formula, Node, name
+from landscape.problems.expression import CENTRED_X, Node, name
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave
 
@@ -55,7 +55,7 @@ def centred(problem: Problem) -> tuple[Problem, Centring]:
     shifted = centring.rewritten(tree)
     if columns.keys() & shifted.names():
         data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
-        return replace(problem, loss=LeastSquares(Formula(shifted)), data=data), centring
+        return replace(problem, loss=LeastSquares(replace(problem.loss.model, tree=shifted)), data=data), centring
     return replace(
         problem, data=(columns["x"] - centre, *rest)
     ), centring  # the same formula, and so the same compiled code

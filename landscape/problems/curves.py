@@ -12,19 +12,20 @@ from numpy.typing import ArrayLike
 
 from landscape.errors import InputError, listing
 from landscape.problems import functions
-from landscape.problems.expression import Formula, Node
+from landscape.problems.capture import Captured
+from landscape.problems.expression import Formula, Node, has_singular_rows
 from landscape.problems.parse import parse
-from landscape.problems.problem import Problem
+from landscape.problems.problem import OwnLoss, Problem
 from landscape.problems.waves import Wave, find_waves
 
 SINUSOID = "a*sin(b*x + c) + d"
 
 
 @dataclass(frozen=True)
-class LeastSquares:
+class LeastSquares(OwnLoss):
     """The mean squared residual over a batch `(x, y)`, or `(x, y, sigma)` with each residual divided by its sigma."""
 
-    model: Formula | functions.Function
+    model: Formula | Captured
 
     def residuals(self, params: Any, batch: tuple[Any, ...]) -> jax.Array:
         x, y, *sigma = batch
@@ -104,20 +105,28 @@ def curve(
         data, label = next(iter(checked.values())), ", ".join(checked)
         if list(checked) != ["x"]:
             data = ({name: columns[0] for name, columns in checked.items()}, *data[1:])
-        fitted: Formula | functions.Function = Formula(tree)
+        fitted: Formula | Captured = _formula(tree, params, data[0])
     elif callable(model):
         data = _columns(x, y, sigma)
-        function, names = functions.adapt(model, start)
-        params = dict.fromkeys(names, 1.0) | {name: np.asarray(start[name], float) for name in names if name in start}
+        adapted, params = functions.adapt(model, start)
+        function = Captured(adapted, params, data[0])
         scalars = not any(map(np.ndim, params.values()))
         lifted = functions.as_tree(function, params, data[0])
-        fitted = Formula(lifted) if lifted and scalars else function
+        fitted = _formula(lifted, params, data[0]) if lifted and scalars else function
         start = {name: value for name, value in start.items() if not np.ndim(value)}
     else:
         raise InputError(f"A model is a formula or a function, not {type(model).__name__}.")
     title = " ".join(model.split()) if isinstance(model, str) else getattr(model, "__name__", "model").strip("<>")
     unset = frozenset(name for name, value in params.items() if not np.ndim(value))
     return Problem(LeastSquares(fitted), params, data, name=title, unset=unset, labels=(label, "y")).start_at(start)
+
+
+def _formula(tree: Node, params: Mapping[str, Any], x: Any) -> Formula:
+    """A row may be singular only for some signs of the parameters."""
+    sizes = np.random.default_rng(0).uniform(0.6, 0.9, len(params))
+    columns, signs = x if isinstance(x, Mapping) else {"x": x}, (1, -1, (-1) ** np.arange(len(params)))
+    trials = (dict(zip(params, sign * sizes, strict=True)) | dict(columns) for sign in signs)
+    return Formula(tree, guarded=any(has_singular_rows(tree, values) for values in trials))
 
 
 def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: ArrayLike | None = None) -> Problem:

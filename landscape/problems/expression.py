@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -62,6 +63,21 @@ def _safe_at_zero(function: Callable[[jax.Array], jax.Array], base: jax.Array) -
     return jnp.where(zero, jax.lax.stop_gradient(function(jnp.zeros_like(base))), function(jnp.where(zero, 1, base)))
 
 
+def _guarded(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
+    """Constant wherever it, its slope or an argument is not finite. The chain rule would give 0·∞ there."""
+    moving = [place for place, item in enumerate(arguments) if not isinstance(item, float)]
+
+    def of(*values: jax.Array) -> jax.Array:
+        given = dict(zip(moving, values, strict=True))
+        return function(*(given.get(place, item) for place, item in enumerate(arguments)))
+
+    values = jnp.broadcast_arrays(*(arguments[place] for place in moving))
+    still = list(map(jax.lax.stop_gradient, values))
+    value, slope = jax.jvp(of, still, list(map(jnp.ones_like, still)))
+    is_odd = ~jnp.isfinite(value + sum(still)) | ~jnp.isfinite(slope) & ~jnp.isnan(value)
+    return jnp.where(is_odd, value, of(*(jnp.where(is_odd, 0.5, item) for item in values)))
+
+
 class Operation(NamedTuple):
     arity: int
     host: Callable[..., Any]
@@ -90,6 +106,10 @@ COLUMNS = ("x", CENTRED_X)
 _HOST = {text: operation.host for text, operation in OPERATIONS.items()}
 _TRACED = {text: operation.traced for text, operation in OPERATIONS.items()}
 _FAST = _TRACED | {"sin": trig.sin, "cos": trig.cos}
+_CHOICES = ("minimum", "maximum")
+_GUARDED = {text: function if text in _CHOICES else partial(_guarded, function) for text, function in _TRACED.items()}
+# Each is finite, and has no slope, where all its arguments have this size.
+_CUSPS = {"hypot": 0, "arctan2": 0, "arcsin": 1, "arccos": 1, "arccosh": 1}
 
 
 def _evaluate(node: Node, values: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]]) -> Any:
@@ -110,6 +130,34 @@ def on_host(node: Node, values: Mapping[str, Any]) -> Any:
         return _evaluate(node, values, _HOST)
 
 
+def has_singular_rows(tree: Node, values: Mapping[str, Any]) -> bool:
+    """Whether, at some row where the formula is finite, a part of it is infinite or has no slope."""
+    odd: Any = False
+
+    def noting(text: str, *arguments: Any) -> Any:
+        nonlocal odd
+        value = _HOST[text](*arguments)
+        odd = odd | np.isinf(value) & (text != "exp")  # overflow is the parameters' doing, and not the data's
+        if text in _CUSPS:
+            odd = odd | (sum(map(np.abs, arguments)) == _CUSPS[text])
+        return np.where(np.isinf(value) & (text == "exp") & np.isfinite(arguments[0]), 1.0, value)
+
+    with np.errstate(all="ignore"):
+        whole = _evaluate(tree, values, {text: partial(noting, text) for text in _HOST})
+    return bool((odd & np.isfinite(whole)).any())
+
+
+def has_kinks(tree: Node) -> bool:
+    """Whether the formula's slope can jump as a parameter changes."""
+
+    def is_kinked(node: Node) -> bool:
+        if node.operation == "power":
+            return node.arguments[1].operation == "number" and not node.arguments[1].value.is_integer()
+        return node.operation in ("abs", "sign", "hypot", "sqrt", *_CHOICES)
+
+    return any(is_kinked(node) and set(node.names()) - set(COLUMNS) for node in tree.walk())
+
+
 def traced(node: Node, values: Mapping[str, Any]) -> jax.Array:
     """The tree's value in JAX."""
     return _evaluate(node, values, _TRACED)
@@ -121,7 +169,10 @@ class Formula:
 
     tree: Node
     fast_trig: bool = False
+    guarded: bool = False
+    """Whether the data has a row at which a part of the formula is infinite, though the whole is not."""
 
     def __call__(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
         columns = x if isinstance(x, Mapping) else {"x": x}
-        return _evaluate(self.tree, {**params, **columns}, _FAST if self.fast_trig else _TRACED)
+        functions = _GUARDED if self.guarded else _FAST if self.fast_trig else _TRACED
+        return _evaluate(self.tree, {**params, **columns}, functions)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from landscape.errors import InputError, listing
-from landscape.problems.isolation import isolated
 from landscape.problems.layout import is_under
 from landscape.problems.problem import Problem
 from landscape.problems.programs import REARRANGING, called_by, program_of, shape_of
@@ -35,7 +34,7 @@ def filters_of(problem: Problem, output_axes: Mapping[str, int | None]) -> np.nd
     places = np.split(np.arange(size, dtype=np.int32), layout.firsts[1:-1])
     leaves = [leaf.reshape(shape) for leaf, shape in zip(places, layout.shapes, strict=True)]
     own = leaves[: len(leaves) - len(problem.constants)]
-    program = program_of(isolated(problem.loss), problem.precision, problem.params, problem.data)
+    program = program_of(problem.captured, problem.precision, problem.params, problem.data)
     found = _Findings(np.full(size, NONE, np.int32), np.zeros(size, bool))
     found.follow(program, [*own, *[None] * (len(program.invars) - len(own))])
 

@@ -1,17 +1,20 @@
 """Models given as JAX functions. One that is only a formula is read into a tree, and is then treated as one."""
 
 import inspect
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import core
 
 from landscape.errors import InputError, brief
+from landscape.problems.capture import Captured
 from landscape.problems.expression import Node, apply, name, number
-from landscape.problems.isolation import call_isolated, shape_in, without_jit
+from landscape.problems.layout import Layout
+from landscape.problems.programs import shape_in
 
 _SAME_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "expm1", "log", "log1p", "sqrt", "abs", "erf")
 _PRIMITIVES = {text: text for text in _SAME_NAME} | {
@@ -27,36 +30,33 @@ _PRIMITIVES = {text: text for text in _SAME_NAME} | {
 _MOST_NODES = 300
 
 
-@dataclass(frozen=True)
-class Function:
-    """The user's function, called as `model(params, x)` whichever way it takes its arguments."""
-
-    function: Callable[..., Any]
-    style: Literal["params, x", "x, params", "x, keywords"]
-
-    def __call__(self, params: Mapping[str, jax.Array], x: jax.Array) -> jax.Array:
-        function = without_jit(self.function)
-        if self.style == "x, keywords":
-            return call_isolated(lambda x, params: function(x, **params), x, params)
-        return call_isolated(function, *((params, x) if self.style == "params, x" else (x, params)))
-
-
-def adapt(function: Callable[..., Any], given: Collection[str]) -> tuple[Function, list[str]]:
-    """Work out how the function is called, and the names of its parameters."""
+def adapt(function: Callable[..., Any], start: Mapping[str, Any]) -> tuple[Callable[[Any, Any], Any], dict[str, Any]]:
+    """The function as `model(params, x)`, whichever way it takes its arguments, and its parameters' starts."""
+    given = {text: np.asarray(value, float) for text, value in start.items()}
     arguments = inspect.signature(function).parameters
     named = [text for text, item in arguments.items() if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)]
     required = [text for text in named if arguments[text].default is inspect.Parameter.empty]
     if len(required) == 2 and given and not set(given) & set(named):
         x_first = required[0] in ("x", "t") or required[1] in ("params", "p", "theta")
-        return Function(function, "x, params" if x_first else "params, x"), list(given)
+        return partial(_with_x_first, function) if x_first else function, given
     if not given and {"params", "theta"} & set(required):
         raise InputError("A model that takes a dict of parameters needs start={name: value, ...} to name them.")
     takes_any = any(item.kind is item.VAR_KEYWORD for item in arguments.values())
     optional = [text for text in given if text not in required and (takes_any or text in named)]
-    return Function(function, "x, keywords"), required[1:] + optional
+    names = sorted(required[1:] + optional, key=[*named, *optional].index)
+    # JAX would sort a plain dict, and `curve_fit` keeps the signature's order.
+    return partial(_with_keywords, function), OrderedDict((text, given.get(text, 1.0)) for text in names)
 
 
-def as_tree(model: Function, params: Mapping[str, Any], x: np.ndarray) -> Node | None:
+def _with_x_first(function: Callable[..., Any], params: Any, x: Any) -> Any:
+    return function(x, params)
+
+
+def _with_keywords(function: Callable[..., Any], params: Any, x: Any) -> Any:
+    return function(x, **params)
+
+
+def as_tree(model: Captured, params: Mapping[str, Any], x: np.ndarray) -> Node | None:
     """The function as an expression tree, or None if it does anything that a formula cannot."""
     try:
         output = shape_in(float, model, params, x)
@@ -70,7 +70,7 @@ def as_tree(model: Function, params: Mapping[str, Any], x: np.ndarray) -> Node |
         return None
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(model)(params, x)
-    return _read(traced, [*map(name, sorted(params)), name("x")])
+    return _read(traced, [*map(name, Layout.of(params).paths), name("x")])
 
 
 def _read(closed: core.ClosedJaxpr, inputs: Sequence[Node]) -> Node | None:

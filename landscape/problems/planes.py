@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.errors import InputError
-from landscape.problems.isolation import without_jit
-from landscape.problems.problem import Problem
+from landscape.problems.problem import OwnLoss, Problem
 
 COORDINATES = ("u", "v")
 _SIDES = {1: 121, 2: 51}
@@ -23,7 +22,7 @@ def lifted(basis: Any, coordinates: Any) -> Any:
 
 
 @dataclass(frozen=True, eq=False)
-class Plane:
+class Plane(OwnLoss):
     """The loss of a slice."""
 
     whole: Problem
@@ -34,10 +33,10 @@ class Plane:
 
     def __call__(self, params: Mapping[str, Any], batch: Any) -> jax.Array:
         whole, coordinates = self.whole, jnp.array([params[name] for name in sorted(params)], float)
-        with jax.ensure_compile_time_eval():  # a trace that holds a NumPy array is slow to isolate
+        with jax.ensure_compile_time_eval():  # JAX would give a NumPy array one precision for good
             basis = jnp.asarray(self.basis, coordinates.dtype)
         tree = whole.layout.unflatten(lifted(basis, coordinates))
-        loss = without_jit(whole.loss)(whole.layout.own(tree), batch)
+        loss = whole.captured(whole.layout.own(tree), batch)
         return loss + whole.penalty(whole.layout, tree) if whole.penalty else loss
 
 

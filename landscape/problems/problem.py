@@ -10,13 +10,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.errors import InputError, brief, listing
-from landscape.numerics.precision import check_precision, data_survives
-from landscape.problems.isolation import isolated, shape_in
+from landscape.numerics.precision import check_integers_fit, check_precision, data_survives
+from landscape.problems.capture import Captured
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
+from landscape.problems.programs import shape_in
 from landscape.problems.trees import held, numbers_in, precision_of, rows_in, running_statistics
+from landscape.results.schema import parameter_of
 
 Span = tuple[float | None, float | None]
+
+
+class OwnLoss:
+    """A loss that this package has built, and that nothing can change."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +30,8 @@ class Problem:
     """A pure JAX `loss(params, batch)`, the parameters to start from, and the data.
 
     `params` and `data` are any pytrees of numbers. A minibatch takes rows along the first axis of every
-    array in `data`, so the loss should be a mean over rows.
+    array in `data`, so the loss should be a mean over rows. The loss is captured now: later changes to it, or to what
+    it reads, need a new problem.
 
     >>> bowl = Problem(lambda p, _: p["u"] ** 2 + 10 * p["v"] ** 2, {"u": 1.0, "v": 1.0})
     >>> bowl.start_at(u=3).fix(v=0).start
@@ -54,6 +61,8 @@ class Problem:
     """The arguments of `open_problem` that give this problem, with no folder in them."""
     precision: str = ""
     """That in which `params` were given, and in which slices, curvature and training work unless told otherwise."""
+    captured: Any = field(default=None, repr=False)
+    """The loss as it was when the problem was made. This is what is run."""
 
     def __post_init__(self) -> None:
         if not callable(self.loss):
@@ -72,6 +81,14 @@ class Problem:
         object.__setattr__(self, "fixed", frozenset(name for branch in branches for name in self._names_under(branch)))
         for name in self.bounds:
             self.check_within_bounds(name, self.vector[self.index_of(name)])
+        object.__setattr__(self, "captured", self._captured())
+
+    def _captured(self) -> Any:
+        if isinstance(self.loss, OwnLoss):
+            return self.loss
+        if isinstance(self.captured, Captured) and self.captured.is_of(self.loss, self.params, self.data):
+            return self.captured
+        return Captured(self.loss, self.params, self.data)
 
     def _held_data(self) -> Any:
         return held(self.data)
@@ -105,6 +122,10 @@ class Problem:
     @property
     def points(self) -> int | None:
         return rows_in(self.data)
+
+    def is_held(self, name: str) -> bool:
+        """Whether an axis of this name is a fixed parameter."""
+        return parameter_of(name) in self.fixed
 
     def index_of(self, name: str) -> int:
         if name not in self.layout.index:
@@ -180,7 +201,7 @@ class Problem:
                 vector[index] = np.clip(vector[index], low, high)
         ranges = {name: tuple(np.clip(span, *bounds.get(name, span))) for name, span in self.ranges.items()}
         ranges = {name: span for name, span in ranges.items() if span[0] < span[1]}
-        return replace(self, params=self.layout.own(self.layout.unflatten(vector)), bounds=bounds, ranges=ranges)
+        return self._moved_to(vector, bounds=bounds, ranges=ranges)
 
     def check_within_bounds(self, name: str, values: Any) -> None:
         low, high = self.bounds.get(name, (-np.inf, np.inf))
@@ -224,6 +245,8 @@ class Problem:
     def working_dtype(self, precision: str = "auto") -> np.dtype:
         """Unless one is asked for, that of the parameters as they were given, if the data can bear it."""
         check_precision(precision)
+        if precision == "float32":
+            check_integers_fit(self.data)
         if precision != "auto":
             return np.dtype(precision)
         is_single = self.precision == "float32" and not jax.config.read("jax_enable_x64") and data_survives(self.data)
@@ -241,7 +264,7 @@ class Problem:
     def check_loss(self, rows: int | None = None, with_gradient: bool = False, dtype: DTypeLike = float) -> None:
         """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""
         batch = self.data if rows is None else jax.tree.map(lambda leaf: leaf[:rows], self.data)
-        loss = isolated(self.loss)
+        loss = self.captured
         try:
             output = shape_in(dtype, jax.value_and_grad(loss) if with_gradient else loss, self.params, batch)
         except Exception as error:

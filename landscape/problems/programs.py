@@ -1,5 +1,6 @@
 """What can be read from a traced loss without running it."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,8 +9,6 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.problems.isolation import shape_in
-
 REARRANGING = {"reshape", "transpose", "squeeze", "broadcast_in_dim", "rev", "slice", "split", "concatenate"}
 REARRANGING |= {"stack", "unstack"}
 """The operations that move numbers about, and change none."""
@@ -17,13 +16,33 @@ REARRANGING |= {"stack", "unstack"}
 
 def program_of(function: Callable[..., Any], dtype: DTypeLike, *arguments: Any) -> Any:
     """The function's jaxpr."""
-    programs = []
+    with jax.enable_x64(np.dtype(dtype) == np.float64):
+        return jax.make_jaxpr(lambda *given: function(*given))(*arguments).jaxpr
 
-    def trace(*given: Any) -> None:
-        programs.append(jax.make_jaxpr(lambda *inner: function(*inner))(*given).jaxpr)
 
-    shape_in(dtype, trace, *arguments)
-    return programs[-1]
+def shape_in(dtype: DTypeLike, function: Callable[..., Any], *arguments: Any) -> Any:
+    with jax.enable_x64(np.dtype(dtype) == np.float64):
+        return jax.eval_shape(lambda *given: function(*given), *arguments)
+
+
+def digest(*parts: np.ndarray | str) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part.encode() if isinstance(part, str) else f"{part.dtype}{part.shape}".encode() + part.tobytes())
+    return hashed.hexdigest()[:16]
+
+
+def code_digest(function: Callable[..., Any], *arguments: Any) -> str:
+    """Of what the function computes, with every number that it closes over. Its name and comments do not count."""
+    traced = jax.make_jaxpr(lambda *given: function(*given))(*arguments)
+    program = jax.jit(lambda constants, leaves: jax.core.eval_jaxpr(traced.jaxpr, constants, *leaves))
+    text = program.lower(traced.consts, jax.tree.leaves(arguments)).as_text()
+    numbers = (jax.random.key_data(item) if is_key(item) else item for item in traced.consts)
+    return digest(text, *map(np.asarray, numbers))
+
+
+def is_key(value: Any) -> bool:
+    return jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key)
 
 
 def called_by(equation: Any) -> list[Any]:
@@ -32,11 +51,11 @@ def called_by(equation: Any) -> list[Any]:
     return [getattr(value, "jaxpr", value) for value in values if hasattr(value, "eqns")]
 
 
-def _equations_in(program: Any) -> Iterator[Any]:
+def equations_in(program: Any) -> Iterator[Any]:
     for equation in program.eqns:
         yield equation
         for inner in called_by(equation):
-            yield from _equations_in(inner)
+            yield from equations_in(inner)
 
 
 def shape_of(variable: Any) -> tuple[int, ...]:
@@ -59,7 +78,7 @@ def footprint_of(function: Callable[..., Any], dtype: DTypeLike, *arguments: Any
 @lru_cache(maxsize=32)
 def _footprint(function: Callable[..., Any], dtype: np.dtype, structure: Any, shapes: tuple[Any, ...]) -> Footprint:
     blanks = [np.broadcast_to(np.zeros((), leaf.dtype), leaf.shape) for leaf in shapes]
-    equations = list(_equations_in(program_of(function, dtype, *jax.tree.unflatten(structure, blanks))))
+    equations = list(equations_in(program_of(function, dtype, *jax.tree.unflatten(structure, blanks))))
     sizes = [np.prod(shape_of(variable)) for equation in equations for variable in equation.outvars]
     convolves = any(equation.primitive.name == "conv_general_dilated" for equation in equations)
     return Footprint(np.array(sizes, np.int64), convolves)

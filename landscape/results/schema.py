@@ -10,7 +10,7 @@ import xarray as xr
 
 from landscape.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WITHIN = 1e-4
 """By default, a run has converged when this share of its way down is left."""
 FEW_RUNS = 12
@@ -30,9 +30,23 @@ RESERVED_NAMES = frozenset(
     | {"optimizer", "backdrop", *BACKDROP_DIMENSIONS, "frame_step"}
     | {prefix + part for prefix in ("data_", "curve_") for part in ("x", "y", "point")}
     | {"data_fit", "data_trend", "sampled", "computed", "missing", "safe_low", "safe_high", "wave"}
-    | {f"minimum_{part}" for part in ("errors", "loose", "at_bound", "period", "alias_of", "colour")}
-    | {"start_loss", "steps_to_target", "final_sharpness"}
+    | {f"minimum_{part}" for part in ("errors", "loose", "at_bound", "period", "alias_of", "colour", "kink", "tied")}
+    | {"start_loss", "steps_to_target", "final_sharpness", "settled_loss"}
 )
+_PARAMETER = "param."
+
+
+def axis_for(parameter: str) -> str:
+    """The name of a parameter's axis: its own, unless results use that.
+
+    >>> axis_for("b"), axis_for("steps")
+    ('b', 'param.steps')
+    """
+    return _PARAMETER + parameter if parameter in (*RESERVED_NAMES, "seed", "batch_size") else parameter
+
+
+def parameter_of(axis: str) -> str:
+    return bare if axis_for(bare := axis.removeprefix(_PARAMETER)) == axis else axis
 
 
 def further_dimensions(variable: str) -> tuple[str, ...]:

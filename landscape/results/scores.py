@@ -31,15 +31,32 @@ def ranks(result: xr.Dataset) -> xr.DataArray:
 
 
 def reaches_best(result: xr.Dataset) -> xr.DataArray:
-    """Whether each run reached the best minimum for its constants, or one that is as good."""
+    """Whether each run reached a minimum that is as low as any loss known for its constants."""
     loss = of_minimum(result, "minimum_loss")
-    lowest = _by_constants(result, loss).transform("min").to_numpy().reshape(loss.shape)
-    return is_as_good(result, loss, lowest)
+    if changing_constants(result) or "settled_loss" in result:
+        known = xr.ufuncs.fmin(loss, result.get("settled_loss", result["final_loss"]))
+        return is_as_good(result, loss, _by_constants(result, known).transform("min").to_numpy().reshape(loss.shape))
+    return is_as_good(result, loss, lowest_known(result))
+
+
+def lowest_known(result: xr.Dataset) -> float:
+    """From any run, whether or not it could hold the minimum that it found."""
+    elsewhere = schema.settings(result).get("lowest", {}).get("loss", np.inf)
+    return float(min(result["minimum_loss"].values.min(initial=np.inf), elsewhere))
+
+
+def has_the_best(result: xr.Dataset) -> bool:
+    """Whether minimum 0 is the best that is known."""
+    return bool(result.sizes["minimum"] and is_as_good(result, result["minimum_loss"][0], lowest_known(result)))
+
+
+def tie_at(loss: Any, scale: float) -> Any:
+    """Losses that differ by less than this are equal, but for rounding."""
+    return 1e-7 * np.minimum(np.abs(loss), 0.1 * scale) + 1e-10 * scale + 1e-13 * np.abs(loss)
 
 
 def is_as_good(result: xr.Dataset, loss: xr.DataArray, lowest: Any) -> xr.DataArray:
-    scale = next(iter(schema.descents(result).values()))["loss_scale"]
-    return loss <= lowest + 1e-10 * (scale + np.abs(lowest))
+    return loss <= lowest + tie_at(lowest, next(iter(schema.descents(result).values()))["loss_scale"])
 
 
 def _flat(result: xr.Dataset, values: xr.DataArray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What became of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from enum import IntEnum
 
 import numpy as np
@@ -23,6 +23,7 @@ class Status(_Labelled):
     RUNAWAY = 4
     DIVERGED = 5
     UNRESOLVED = 6
+    STALLED = 8
 
     @property
     def meaning(self) -> str:
@@ -37,21 +38,22 @@ _MEANINGS = {
     Status.RUNAWAY: "the loss levels off while parameters grow without end",
     Status.DIVERGED: "blew up, or the loss falls without bound",
     Status.UNRESOLVED: "had not come to rest in any one basin",
+    Status.STALLED: "the optimiser rests away from any minimum of the loss",
 }
 
 
-MISSING = len(Status)
+MISSING = 7
 """In an unfinished store, the status of a run that has not been made."""
-LABELS = (*(status.label for status in Status), "missing")
+LABELS = tuple("missing" if value == MISSING else Status(value).label for value in range(max(Status) + 1))
 
 
 def flag_attributes(with_missing: bool = False) -> dict[str, object]:
     """The CF attributes that make a status variable describe itself."""
-    return _flags(LABELS[: MISSING + with_missing])
+    return _flags({value: label for value, label in enumerate(LABELS) if with_missing or value != MISSING})
 
 
-def _flags(labels: Sequence[str]) -> dict[str, object]:
-    return {"flag_values": np.arange(len(labels), dtype=np.int8), "flag_meanings": " ".join(labels)}
+def _flags(labels: Mapping[int, str]) -> dict[str, object]:
+    return {"flag_values": np.array(list(labels), np.int8), "flag_meanings": " ".join(labels.values())}
 
 
 class Outcome(_Labelled):
@@ -65,7 +67,7 @@ class Outcome(_Labelled):
 def with_outcome_flags(result: xr.Dataset) -> xr.Dataset:
     if result.attrs["kind"] != "training":
         return result
-    return result.assign(outcome=result["outcome"].assign_attrs(_flags([item.label for item in Outcome])))
+    return result.assign(outcome=result["outcome"].assign_attrs(_flags({item: item.label for item in Outcome})))
 
 
 def outcomes(basin: np.ndarray, status: np.ndarray) -> np.ndarray:

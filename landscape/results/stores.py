@@ -93,6 +93,7 @@ def _unfinished(ledger: Ledger, whole: np.ndarray) -> xr.Dataset:
             "share": numbering.counts / done,
             "sharpness": numbering.sharpness,
             "degenerate": numbering.degenerate,
+            "kink": np.isnan(numbering.sharpness),
         }
         result = result.assign({f"minimum_{name}": ("minimum", column) for name, column in table.items()})
         result["minimum_params"] = ("minimum", "parameter"), numbering.params.reshape(-1, result.sizes["parameter"])

@@ -3,15 +3,12 @@
 import logging
 import os
 import secrets
-import site
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -19,6 +16,7 @@ import dask
 import distributed
 
 from landscape.errors import InputError, brief
+from landscape.problems.snapshots import is_library
 from landscape.sweep.devices import Devices, usual_threads
 from landscape.sweep.executor import Execution, supervised
 
@@ -87,16 +85,13 @@ def _run_block(shipment: str, number: int) -> Any:
 
 def _packed(work: Callable[[int], Any]) -> bytes:
     """The user's own modules are sent by value, since workers may not have the files."""
-    # A cluster's environment modules put libraries on PYTHONPATH, each in a folder of its own.
-    further = (str(Path(folder).absolute()) for folder in sys.path if any(Path(folder).glob("*.dist-info/RECORD")))
-    libraries = tuple(folder + os.sep for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), *further))
     own = [
         module
         for name, module in list(sys.modules.items())
         if name.partition(".")[0] not in ("landscape", "__main__", *cloudpickle.list_registry_pickle_by_value())
         and isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
         and file.endswith(".py")
-        and not file.startswith(libraries)
+        and not is_library(file)
         and module.__name__ == name
     ]
     with ExitStack() as stack:

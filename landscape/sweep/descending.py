@@ -59,6 +59,8 @@ class Descender:
     seeds: int
     stillness: Stillness | None = None
     """Given for an optimiser that stays at rest once it is."""
+    may_widen: bool = True
+    """Whether a run that overflows float32 is made again in float64."""
 
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes. The runs in a row share a seed, and so their batches."""
@@ -81,8 +83,9 @@ class Descender:
             direct = replace(self, surface=self.surface.direct.for_stragglers)
             set_rows(paths, again, direct._descend(rows_of(runs, again), samples))
         again = np.flatnonzero(paths.sound_steps < runs.steps)
-        if len(again) and (self.surface.fallback or self.dtype != np.float64):
-            careful = replace(self, surface=self.surface.plain.for_stragglers, dtype=np.dtype(float))
+        dtype = np.dtype(float) if self.may_widen else self.dtype
+        if len(again) and (self.surface.fallback or self.dtype != dtype):
+            careful = replace(self, surface=self.surface.plain.for_stragglers, dtype=dtype)
             set_rows(paths, again, careful._descend(rows_of(runs, again), samples))
         return paths
 
@@ -122,6 +125,8 @@ class Descender:
         positions = np.repeat(starts[0][:, None], len(samples), axis=1)
         paths = Paths(positions, np.zeros(len(positions), np.int32), np.zeros(positions.shape[:2], np.int32))
         active, state, track = np.arange(len(positions)), None, Track(starts[0], np.zeros_like(starts[0]))
+        if self.stillness:
+            momentum = self.stillness.behaviour.filters(runs.arguments, runs.steps, np.zeros(1)).momentum[:, 0]
         for first, last in pairwise([0, *self._checks(stepper.method, steps), steps]):
             due = np.flatnonzero((samples > first) & (samples <= last))
             stops = np.append(samples[due], [last - bool(self.stillness), last] if last < steps else []).astype(int)
@@ -138,7 +143,7 @@ class Descender:
                 break
             state, ends = joined([jax.tree.map(lambda leaf: np.asarray(leaf)[0], part) for part in parts], len(active))
             if self.stillness:
-                done, track = self.stillness.judge(track, ends, state.arguments["momentum"], last - first, steps - last)
+                done, track = self.stillness.judge(track, ends, momentum[active], last - first, steps - last)
             else:
                 done = state.state.finished
             done = done | (state.sound_steps < last) & np.isnan(ends[:, -1]).any(axis=1)

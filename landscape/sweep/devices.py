@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
-from landscape.numerics.hardware import chosen_device, current_device, on_cpu
+from landscape.numerics.hardware import chosen_device, current_device, on_cpu, on_owner
 
 _CPU_TILE = (256, 2**18)  # it should stay in a core's cache
 _CPU_BLOCK = (16384, 80_000_000)
@@ -20,7 +20,6 @@ _CPU_BATCH = 2**26
 _CPU_SMALL_NETWORK = 2**15
 _ACCELERATOR_LANES = (256, 4096, 16384, 65536)  # each size is compiled afresh
 _BYTES_PER_NUMBER = 512  # a float64, and the many temporaries that its derivatives keep
-_turns: dict[Any, threading.Lock] = {}
 
 
 def usual_threads() -> int:
@@ -69,17 +68,9 @@ def _smallest_memory() -> int:
     return min((device.memory_stats() or {}).get("bytes_limit", 2**32) for device in jax.local_devices())
 
 
-def turn() -> threading.Lock:
-    """An accelerator is used by one thread at a time. With several, XLA now and then hands back garbage."""
-    return _turns.setdefault(current_device(), threading.Lock())
-
-
 def put(tree: Any) -> Any:
     """A copy on this thread's device."""
-    if on_cpu():
-        return jax.device_put(tree)
-    with turn():
-        return jax.block_until_ready(jax.device_put(tree))
+    return jax.device_put(tree) if on_cpu() else on_owner(lambda: jax.block_until_ready(jax.device_put(tree)))
 
 
 class Devices:

@@ -18,6 +18,7 @@ from rich.progress import Progress, TimeElapsedColumn
 
 from landscape.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.errors import InputError, whole_number
+from landscape.numerics.hardware import with_these_settings
 from landscape.results.boxes import Boxes
 from landscape.sweep.devices import Devices, block_limits, usual_threads
 
@@ -127,7 +128,7 @@ class _Threads:
         return self._count
 
     def submit(self, number: int) -> Future[Any]:
-        return self._pool.submit(self._run, number)
+        return self._pool.submit(with_these_settings(self._run), number)
 
     def result(self, future: Future[Any]) -> Any:
         return future.result()

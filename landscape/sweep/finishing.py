@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landscape.sweep.behaviour import Behaviour
+
 _ROUNDING_STEPS = 100  # how many of a float's last digits a finished run may still have had to travel
 _CALM = 0.01
 
@@ -31,6 +33,7 @@ class Stillness:
 
     unit: np.ndarray | None
     """Each parameter's scale. With none, only a run that has stopped to the last bit is finished."""
+    behaviour: Behaviour
 
     @np.errstate(all="ignore")
     def judge(

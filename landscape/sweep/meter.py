@@ -10,7 +10,7 @@ import numpy as np
 from landscape.kernels.metrics import Metrics, measure
 from landscape.kernels.objective import Objective
 from landscape.numerics.precision import cast
-from landscape.problems.isolation import IsolatedLoss
+from landscape.problems.capture import Captured
 from landscape.sweep.devices import Copies, lanes_for, put
 from landscape.sweep.executor import checkpoint
 from landscape.sweep.portions import Portions, portions_for
@@ -23,7 +23,7 @@ _WEIGHTS_A_CALL = 2**18
 
 
 class Metric(NamedTuple):
-    function: IsolatedLoss | None
+    function: Captured | None
     """None stands for the loss."""
     data: Any
 

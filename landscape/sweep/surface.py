@@ -9,10 +9,11 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.kernels import settle
+from landscape.kernels import newton, settle, subgradient
+from landscape.kernels.newton import Bottom
 from landscape.kernels.objective import Objective, Way
 from landscape.kernels.readings import differentiate, evaluate, factor, predict, prediction_change, project
-from landscape.kernels.settle import Flow, Scales
+from landscape.kernels.settle import Flow, Scales, Watch
 from landscape.numerics.hardware import on_cpu
 from landscape.numerics.precision import cast
 from landscape.numerics.spectrum import cells_over, tabulate
@@ -20,12 +21,15 @@ from landscape.problems.curves import tree_of
 from landscape.problems.expression import on_host
 from landscape.problems.problem import Problem
 from landscape.sweep.devices import Copies, put, tile_limits
-from landscape.sweep.tiles import Pace, over_runs, rows_of, set_rows
+from landscape.sweep.executor import checkpoint
+from landscape.sweep.tiles import Kernel, Pace, joined, over_runs, rows_of, set_rows, tiled_on
 
 _FEW_RUNS = 32
 _MANY_RUNS = 2**15  # enough to repay a longer compilation
 _MOST_FLOWS = 2**14  # few are left after the first call, and the padding travels to the device and back
 _SAMPLED_POINTS = 256
+_NEWTON_ROWS = 16
+_MOST_WALKED = 1000  # gradients for each parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,25 +192,61 @@ class Surface:
             changes = over_runs(prediction_change, self.objective.plain, pairs, put(data), tile)
         return changes.reshape(after.shape[:-1])
 
-    def settle(self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS) -> Flow:
-        """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
-        flows = settle.unstarted(np.clip(points, *self.objective.limits), self.objective.free, scales)
-        many = self.objective.is_written_out and self.runs >= _MANY_RUNS
-        tile = self.tile(64 if not self._few_points else 1024 if many else 256, copies=len(self.objective.free))
-        tile = min(tile, _MOST_FLOWS)
-        kernel, pace, taken = settle.settle_many if many else settle.settle, self.pace(), 0
+    def minimise(self, trials: np.ndarray, scales: Scales, held: np.ndarray | None = None) -> Bottom:
+        """Newton's method from the best of each row's trial points, with any of the free parameters `held`."""
+        held = np.zeros((len(trials), len(scales.unit)), bool) if held is None else held
+        trials, parts = trials[:, np.minimum(np.arange(newton.TRIALS), trials.shape[1] - 1)], []
+        at_once = _NEWTON_ROWS if self._few_points else 1
         with jax.enable_x64(True):
-            while taken < most_steps and len(active := np.flatnonzero(~flows.done)):
-                # Finished runs are dropped between calls. Most finish in about a dozen steps.
-                count = min(pace.steps, most_steps - taken, max(12, taken // 2))
+            for first in range(0, len(trials), at_once):
+                checkpoint()
+                rows, count = np.minimum(first + np.arange(at_once), len(trials) - 1), min(at_once, len(trials) - first)
+                given = trials[rows], held[rows], np.int64(count), (self.plain.data_as(float), scales)
+                parts.append(jax.tree.map(np.asarray, tiled_on(newton.minimise_each)(self.objective.plain, *given)))
+        return joined(parts, len(trials))
+
+    def walk(
+        self, points: np.ndarray, scales: Scales, anchor: Any = 0.0, pull: Any = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The r-algorithm's ends, with any `pull` towards an anchor, and whether it finished."""
+        walks = subgradient.unstarted(points, anchor + 0 * scales.unit, pull)
+        most_steps, plain = _MOST_WALKED * (len(scales.unit) + 2), self.plain
+        plain._advance(subgradient.walk, walks, scales, min(plain.tile(), _FEW_RUNS), most_steps, first_steps=500)
+        ends, (low, high) = walks.point, self.objective.limits
+        margin = np.zeros(len(low))
+        margin[self.objective.free] = 1e-10 * scales.unit
+        return np.where(ends < low + margin, low, np.where(ends > high - margin, high, ends)), walks.done
+
+    def _advance(
+        self, kernel: Kernel, states: Any, scales: Scales, tile: int, most_steps: int, first_steps: int
+    ) -> None:
+        """Step the states in place until they are `done`. Those that are finished are dropped between calls."""
+        pace, taken = self.pace(), 0
+        with jax.enable_x64(True):
+            while taken < most_steps and len(active := np.flatnonzero(~states.done)):
+                count = min(pace.steps, most_steps - taken, max(first_steps, taken // 2))
                 shared = (self.data_as(float), scales, np.int64(count))
                 with pace.timing(count, calls=-(-len(active) // tile)):
-                    stepped = over_runs(kernel, self.objective, rows_of(flows, active), shared, tile)
-                set_rows(flows, active, stepped)
+                    stepped = over_runs(kernel, self.objective, rows_of(states, active), shared, tile)
+                set_rows(states, active, stepped)
                 taken += count
+
+    def settle(
+        self, points: np.ndarray, scales: Scales, most_steps: int = settle.MOST_STEPS, watch: Watch | None = None
+    ) -> Flow:
+        """Follow the flow from each point. One step goes nowhere, and so gives the derivatives at the points."""
+        flows = settle.unstarted(np.clip(points, *self.objective.limits), self.objective.free, scales, watch)
+        many = self.objective.is_written_out and self.runs >= _MANY_RUNS
+        tile = self.tile(64 if not self._few_points else 1024 if many else 256, copies=len(self.objective.free))
+        kernel = settle.settle_many if many else settle.settle
+        self._advance(kernel, flows, scales, min(tile, _MOST_FLOWS), most_steps, first_steps=12)
         if self.objective.way == Way.SPECTRAL and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
             flows.loss[ended] = self.losses(flows.point[ended])  # near zero, the tables' is mostly rounding
             flows.loss[flows.done & ~flows.runaway & settle.is_ill_conditioned(flows)] = np.nan
         if self.fallback and len(again := np.flatnonzero(np.isnan(flows.loss) & (flows.steps > 0))):
-            set_rows(flows, again, self.fallback.for_stragglers.settle(points[again], scales, most_steps))
+            set_rows(
+                flows,
+                again,
+                self.fallback.for_stragglers.settle(points[again], scales, most_steps, rows_of(watch, again)),
+            )
         return flows

@@ -11,11 +11,12 @@ from functools import cache, partial
 from typing import Any
 
 import jax
+import jaxlib.version
 import numpy as np
 
 from landscape.kernels.objective import Objective
-from landscape.numerics.hardware import on_cpu
-from landscape.sweep.devices import turn
+from landscape.kernels.response import Subject
+from landscape.numerics.hardware import on_cpu, on_owner
 from landscape.sweep.executor import checkpoint
 from landscape.sweep.lapack import STACKS_CAN_HANG, call_unstacked
 
@@ -24,13 +25,15 @@ InAxes = tuple[tuple[int | None, ...], ...]
 Options = tuple[tuple[str, Any], ...]
 
 _SECONDS_PER_CALL = 0.1
-_SECONDS_WITH_WAITING = 0.4  # for the turns of an accelerator's other threads
+_SECONDS_WITH_WAITING = 0.4  # for the calls of an accelerator's other threads
 # On a GPU, XLA would race several kernels and keep the winner, so that two processes could round differently.
 _REPEATABLE = (("xla_gpu_deterministic_ops", True),)
+# In jaxlib 0.10, this pass can give a wrong sum of a matrix product's squares.
+_GUARDED = (("xla_disable_hlo_passes", "dot-library-rewriter"),) if jaxlib.version.__version_info__ < (0, 12) else ()
 _building = threading.Lock()
 
 
-def tiled(kernel: Kernel, objective: Objective, *in_axes: tuple[int | None, ...]) -> Kernel:
+def tiled(kernel: Kernel, objective: Objective | Subject, *in_axes: tuple[int | None, ...]) -> Kernel:
     """`kernel(static, ...)`, vmapped once for each `in_axes`, innermost first, and compiled."""
     return _for_this_device(kernel, in_axes, objective.compiler_options)
 
@@ -43,15 +46,14 @@ def tiled_on(kernel: Kernel) -> Kernel:
 def _for_this_device(kernel: Kernel, in_axes: InAxes, cpu_options: Options) -> Kernel:
     with _building:  # two threads that built it at once would each compile their own
         if on_cpu():
-            return _tiled(kernel, in_axes, cpu_options)
-        return partial(_call_in_turn, _tiled(kernel, in_axes, _REPEATABLE))
+            return _tiled(kernel, in_axes, tuple((dict(_GUARDED) | dict(cpu_options)).items()))
+        return partial(on_owner, _fetched, _tiled(kernel, in_axes, _REPEATABLE))
 
 
-def _call_in_turn(function: Kernel, *arguments: Any) -> Any:
-    with turn():
-        results = function(*arguments)
-        jax.device_get(results)  # an array keeps its copy on the host, so later reads leave the device alone
-        return results
+def _fetched(function: Kernel, *arguments: Any) -> Any:
+    results = function(*arguments)
+    jax.device_get(results)  # an array keeps its copy on the host, so later reads leave the device alone
+    return results
 
 
 @cache
@@ -68,7 +70,7 @@ def _tiled(kernel: Kernel, in_axes: InAxes, options: Options) -> Kernel:
     return jax.jit(over_tile, static_argnums=0, compiler_options=dict(options))
 
 
-def over_runs(kernel: Kernel, objective: Objective, runs: Any, shared: Any, tile: int) -> Any:
+def over_runs(kernel: Kernel, objective: Objective | Subject, runs: Any, shared: Any, tile: int) -> Any:
     """Apply `kernel(objective, run, shared)` to each row of the NumPy arrays in `runs`. There must be at least one."""
     function = tiled(kernel, objective, (0, None))
     count = len(jax.tree.leaves(runs)[0])
@@ -85,7 +87,7 @@ def joined(parts: list[Any], count: int) -> Any:
     return jax.tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
 
 
-def rows_of(tree: Any, index: np.ndarray | slice) -> Any:
+def rows_of(tree: Any, index: np.ndarray | slice | int) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 

@@ -1,0 +1,190 @@
+"""Whether an optimiser, if it is left to run, gets to where the flow from its end leads."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from landscape.analysis.certify import Rest
+from landscape.analysis.plan import Plan
+from landscape.analysis.tails import Tails, drift, tail_steps
+from landscape.analysis.valleys import NEGLIGIBLE
+from landscape.kernels.settle import LEVEL, STILL, Watch, rounding_at, unwatched
+from landscape.results.status import Status
+from landscape.sweep.descending import Runs
+from landscape.sweep.tiles import rows_of
+
+HORIZON = 1000
+"""A label is a promise about this many times the default steps."""
+_MARGIN = 2  # for the error of the flow's clock
+_SCHEDULE_SAMPLES = 16
+_IN_VALLEY = 1e-2  # of the loss's scale, above the valley's far end
+_STALLED = 1e-5  # of the loss's scale, lost over most of the horizon
+_RESTING = 2e-3  # units over the tail, for an optimiser that is drawn to a point of its own
+_CLIMB_ON_KINK, _CLIMB_WITH_NOISE = 0.05, 0.5  # of the loss's scale
+
+
+@dataclass(frozen=True)
+class Pace:
+    """For an optimiser that follows the flow. By run."""
+
+    watch: Watch
+    momentum: np.ndarray
+
+    @staticmethod
+    @np.errstate(all="ignore")
+    def of(plan: Plan, runs: Runs) -> "Pace":
+        """The flow's time is what the steps that are left add up to."""
+        horizon = np.maximum(HORIZON * plan.default_steps(runs.arguments, runs.batch_size), runs.steps)
+        samples = _SCHEDULE_SAMPLES if plan.behaviour.counts_steps else 2
+        counts = np.geomspace(np.maximum(runs.steps, 1), horizon, samples, axis=1).round() - 1
+        filters = plan.behaviour.filters(runs.arguments, np.maximum(runs.steps, 1), counts)
+        momentum, scale = filters.momentum[:, 0], plan.descender.loss_scale
+        memory = 1 / np.maximum(1 - momentum, 1e-9)
+        rates, gaps = filters.learning_rate * memory[:, None] / scale, np.diff(counts, axis=1)
+        least, most = ((pick(rates[:, 1:], rates[:, :-1]) * gaps).sum(axis=1) for pick in (np.minimum, np.maximum))
+        watch = unwatched(len(momentum))._replace(
+            deadlines=np.column_stack([least / _MARGIN, most * _MARGIN]),
+            stable=np.where(momentum < 1, 2 * scale / filters.gain.max(axis=1), 0),
+            lag=rates.max(axis=1) * memory,
+        )
+        return Pace(watch, momentum)
+
+
+@dataclass(frozen=True, eq=False)
+class Credit:
+    """Each method returns the runs' statuses, and up to how many times its default steps each is worth running."""
+
+    plan: Plan
+    runs: Runs
+    tails: Tails
+    rest: Rest
+
+    def by_the_flow(self, momentum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The flow stands in for the optimiser until its time is up, or its steps are too long to follow."""
+        rest, watch, tails, scale = self.rest, self.rest.watch, self.tails, self.plan.scales.loss
+        (early, late), near = watch.losses.T, self._near
+        noisy, is_minimum = self._noisy, rest.status == Status.MINIMUM
+        is_valley = rest.status == Status.RUNAWAY
+        hurried = (tails.wandering | (tails.last_move > STILL * (1 - momentum))) & ~noisy
+        # Within a well, only its own stability matters. Anywhere else, a parting can throw the run far.
+        harmless = np.where(is_minimum & (early <= rest.loss + near), rest.loss + near, -np.inf)
+        parts = hurried | ((watch.parting > harmless) & ~(noisy & is_minimum))
+        is_late = early - rest.loss > np.where(is_valley, _IN_VALLEY * scale, near)
+        stalls = early - late < _STALLED * scale
+        unstable = is_minimum & (rest.sharpness >= watch.stable)
+
+        status = np.select(
+            [
+                rest.status == Status.DIVERGED,
+                unstable & ~(is_late & stalls & ~parts),
+                parts,
+                is_late & stalls,
+                is_late & (rest.status != Status.FLAT) & ~is_valley,
+            ],
+            [Status.DIVERGED, Status.OSCILLATING, Status.UNRESOLVED, Status.FLAT, Status.UNRESOLVED],
+            rest.status,
+        )
+        patience = np.where(parts & (status == Status.UNRESOLVED), np.where(tails.wandering, 10, 100), 0)
+        patience[is_late & ~stalls & (status == Status.UNRESOLVED) & bool(self.plan.descent.schedule)] = 100
+        if len(rows := np.flatnonzero(noisy & tails.wandering & (status == Status.MINIMUM))):
+            status[rows[self._part(rows)._climb > _CLIMB_WITH_NOISE * scale]] = Status.OSCILLATING
+        if len(rows := np.flatnonzero(is_minimum & np.isnan(rest.sharpness))):  # no flow crosses a kink
+            status[rows], patience[rows] = self._part(rows).by_the_run()
+        return status, patience
+
+    def by_the_run(self) -> tuple[np.ndarray, np.ndarray]:
+        """The optimiser has to have got there itself."""
+        rest, behaviour, scale = self.rest, self.plan.behaviour, self.plan.scales.loss
+        is_minimum, on_kink = rest.status == Status.MINIMUM, np.isnan(rest.sharpness)
+        heights = self._losses - rest.loss[:, None]
+        jitter = np.where(on_kink | self._noisy, np.abs(heights[:, -1] - heights[:, -2]) + self._climb, 0)
+        jitter *= not behaviour.searches_lines
+        lowest = np.minimum(heights.min(axis=1), self._origin_loss - rest.loss)
+        typical = heights[:, -1] if behaviour.searches_lines else np.median(heights, axis=1)
+        arrived = lowest <= self._near + np.maximum(jitter, 0)
+        in_well = is_minimum & self._in_bowl
+        allowed = np.select([self._noisy, on_kink], [_CLIMB_WITH_NOISE * scale, _CLIMB_ON_KINK * scale], self._near)
+        circling = self.tails.wandering | (self._climb > 0.1 * typical)
+        is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
+        settled = self._resting | (not behaviour.is_biased) | self._noisy
+
+        status = np.select(
+            [
+                in_well & arrived & (typical <= allowed) & settled,
+                in_well & circling & (arrived | self._resting),
+                (rest.status == Status.SADDLE) & is_level & self._resting,
+                (rest.status == Status.RUNAWAY) & is_level & (not behaviour.is_biased),
+                (rest.status == Status.DIVERGED) & ~self._resting & (not behaviour.is_biased),
+                self._resting & ~circling & (rest.status != Status.UNRESOLVED),
+            ],
+            [Status.MINIMUM, Status.OSCILLATING, Status.SADDLE, Status.RUNAWAY, Status.DIVERGED, Status.STALLED],
+            Status.UNRESOLVED,
+        )
+        if not behaviour.is_biased and len(rows := np.flatnonzero(status == Status.STALLED)):
+            status[rows] = self._part(rows)._at_a_standstill()
+        finished = self._resting & behaviour.searches_lines
+        return status, np.where((status == Status.UNRESOLVED) & ~finished, np.where(circling, 10, 100), 0)
+
+    def _at_a_standstill(self) -> np.ndarray:
+        """An adaptive optimiser may only be waiting to forget large gradients, so it is started afresh from here."""
+        plan, free, scales = self.plan, self.plan.surface.objective.free, self.plan.scales
+        slopes = np.abs(plan.surface.gradients(self.tails.origin)[:, free]) * scales.unit
+        on_plateau = (self.rest.status == Status.FLAT) | (slopes.min(axis=1) < LEVEL * scales.loss) & (
+            slopes.max(axis=1) < NEGLIGIBLE * scales.loss
+        )
+        status = np.where(on_plateau, Status.FLAT, Status.STALLED)
+        if plan.behaviour.searches_lines or plan.behaviour.follows_flow or plan.descent.schedule:
+            return status
+        steps = plan.default_steps(self.runs.arguments, self.runs.batch_size)
+        afresh = self.runs._replace(start=self.tails.origin, steps=steps)
+        points = replace(plan.descender, dtype=np.dtype(float)).descend(afresh, tail_steps).params
+        return np.where(drift(points, free, scales.unit) * 5 * HORIZON < STILL, status, Status.UNRESOLVED)
+
+    def _part(self, rows: np.ndarray) -> "Credit":
+        return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))
+
+    @cached_property
+    def _near(self) -> np.ndarray:
+        return NEGLIGIBLE * self.plan.scales.loss + rounding_at(self.rest.loss, self.plan.scales)
+
+    @property
+    def _noisy(self) -> np.ndarray:
+        return (self.runs.batch_size > 0) | self.plan.behaviour.is_noisy
+
+    @cached_property
+    def _losses(self) -> np.ndarray:
+        points = self.tails.points
+        return self.plan.surface.losses(points[:, -2:] if self.plan.behaviour.searches_lines else points)
+
+    @cached_property
+    def _origin_loss(self) -> np.ndarray:
+        return self.plan.surface.losses(self.tails.origin)
+
+    @cached_property
+    def _climb(self) -> np.ndarray:
+        """How far up the walls the run goes, above the middle of its tail."""
+        if self.plan.behaviour.searches_lines:
+            return np.zeros(len(self.rest.loss))
+        return self._losses.mean(axis=1) - self.plan.surface.losses(self.tails.points.mean(axis=1))
+
+    @cached_property
+    def _resting(self) -> np.ndarray:
+        plan = self.plan
+        moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
+        if plan.behaviour.searches_lines:
+            return moved == 0
+        most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
+        return (moved < most) & (self.runs.steps >= 100)
+
+    @cached_property
+    def _in_bowl(self) -> np.ndarray:
+        """Whether the loss is convex on the straight way from the run to its minimum, or that way is short."""
+        plan, rest, origin = self.plan, self.rest, self.tails.origin
+        shares = np.array([0.5, 0.8])[:, None]
+        between = plan.surface.losses(rest.point + shares[..., None] * (origin - rest.point)) - rest.loss
+        is_convex = (between <= shares * (self._origin_loss - rest.loss) + LEVEL * plan.scales.loss).all(axis=0)
+        is_short = (
+            np.linalg.norm((origin - rest.point)[:, plan.surface.objective.free] / plan.scales.unit, axis=1) < 0.1
+        )
+        return is_convex | is_short | (self._origin_loss - rest.loss < 1e-3 * LEVEL * plan.scales.loss)

@@ -1,0 +1,246 @@
+"""Where the Hessian cannot say what a point is, the profile of the loss along its valley does.
+
+One parameter is moved ever further each way, and the others are minimised over. A minimum is walled in on both sides.
+A family stays level until it ends sharply, if at all. An asymptote is level one way, and rises gently the other.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from landscape.kernels.newton import Bottom
+from landscape.kernels.settle import Scales, loss_scale_at
+from landscape.results.status import Status
+from landscape.sweep.surface import Surface
+from landscape.sweep.tiles import rows_of
+
+WEAK = 1e-8
+"""With a unit diagonal, an eigenvalue below this may be no more than the error of the point."""
+NO_CURVATURE = 2e-10
+NEGLIGIBLE = 1e-3
+"""Of the loss's scale: a run that is this near to a minimum's loss has arrived."""
+_LEVEL = 1e-12  # of the loss's scale
+_FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
+_NOISY = 1e-5  # or once rounding hides this share of the loss's scale
+_STRIDE = np.log(4)
+_MOST_RUNGS = 60
+_HALVINGS = 11
+_SHARPEST_TAIL = 4.5  # a wall that rises as a higher power of the distance is the tail of an asymptote
+_FLATTEST_WALL = 12.0  # unless it does so on both sides, and by no more than this
+_ROUNDS = 4
+_MOST_LEADS = 6
+
+
+class Finding(NamedTuple):
+    status: Status
+    point: np.ndarray
+    loss: float
+    loose: np.ndarray
+    singular: bool
+
+
+class _Wall(NamedTuple):
+    power: float
+    """That of the distance, by which the loss rises: 0 for a jump, infinite for an exponential, and NaN for no wall."""
+    is_near: bool
+    """Whether it rises from the point itself."""
+
+
+_OPEN = _Wall(np.nan, False)
+
+
+class _Rung(NamedTuple):
+    place: float
+    bottom: Bottom
+
+
+def explore(
+    surface: Surface, scales: Scales, point: np.ndarray, outwards: int | None, is_still: bool, on_edge: bool
+) -> Finding:
+    """What lies at this point, or down its valley. `outwards` is a free parameter that was seen to be growing."""
+    none = np.zeros(len(scales.unit), bool)
+    if outwards is not None:
+        profile = _Profile(surface, scales, _minimised(surface, scales, point[None], outwards), outwards, none * 0.0)
+        rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _STRIDE)
+        lowest = _lowest(rungs)
+        if is_open and lowest.loss < rungs[1].bottom.loss - profile.tolerance(lowest):
+            return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True)
+        point = point if is_open else lowest.point
+    first = surface.losses(point[None])[0]
+    for _ in range(_ROUNDS):
+        bottom = _minimised(surface, scales, point[None], None)
+        if is_still and bottom.loss < first - NEGLIGIBLE * scales.loss:
+            return Finding(Status.FLAT, bottom.point, bottom.loss, none, True)
+        if not (np.isfinite(bottom.hessian).all() and bottom.noise < _NOISY * loss_scale_at(bottom.loss, scales)):
+            break
+        if isinstance(found := _examined(surface, scales, bottom, on_edge), Finding):
+            return found
+        point = found
+    return Finding(Status.UNRESOLVED, bottom.point, bottom.loss, none, True)
+
+
+def _minimised(surface: Surface, scales: Scales, trials: np.ndarray, held: int | None) -> Bottom:
+    return rows_of(surface.minimise(trials[None], scales, (np.arange(len(scales.unit)) == held)[None]), 0)
+
+
+def _lowest(rungs: list[_Rung]) -> Bottom:
+    return min((rung.bottom for rung in rungs), key=lambda bottom: bottom.loss + 30 * bottom.noise)
+
+
+def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -> Finding | np.ndarray:
+    """The point's status, or else a lower point to go on from."""
+    free, scale = surface.objective.free, loss_scale_at(bottom.loss, scales)
+    none, (tangents, singular) = np.zeros(len(free), bool), _weak_directions(surface, bottom, scale, on_edge)
+    loose = none.copy()
+    for lead, tangent in tangents:
+        profile, ladders = _Profile(surface, scales, bottom, lead, tangent), []
+        value, unit = bottom.point[free][lead], scales.unit[lead]
+        for side in (1, -1) if value >= 0 else (-1, 1):
+            rungs, is_open = profile.climb(side, np.clip(1e-3 * unit / max(abs(value), 1e-3 * unit), 1e-9, 1e-2))
+            if (lowest := _lowest(rungs)).loss < bottom.loss - profile.tolerance(lowest):
+                return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True) if is_open else lowest.point
+            ladders.append((rungs, is_open))
+        walls = [_OPEN if is_open else profile.wall(rungs) for rungs, is_open in ladders]
+        if all(wall.is_near for wall in walls):
+            continue
+        powers = np.array([wall.power for wall in walls])
+        if (powers > _SHARPEST_TAIL).any() and not ((powers > 1) & (powers < _FLATTEST_WALL)).all():
+            return Finding(Status.RUNAWAY if np.isnan(powers).any() else Status.FLAT, *bottom[:2], none, True)
+        level = [rung.bottom.point for rungs, _ in ladders for rung in rungs if profile.rise(rung) <= 1]
+        effect = np.ptp(level, axis=0)[free] / bottom.size * np.sqrt(np.abs(np.diag(bottom.hessian)) / scale)
+        loose |= (effect > 1e-4 * np.clip(effect[lead], 1, 100)) | (np.arange(len(free)) == lead)
+        # An asymptote's gentle side can be too narrow to see along one parameter, and plain along another.
+        untried = np.setdiff1d(np.flatnonzero(loose & (tangent != 0)), [other for other, _ in tangents])
+        tangents += [
+            (other, tangent / tangent[other]) for other in untried[: max(_MOST_LEADS - len(tangents), 0)].tolist()
+        ]
+    status = Status.MINIMUM if bottom.converged or tangents else Status.UNRESOLVED
+    return Finding(status, bottom.point, bottom.loss, loose, singular or bool(loose.any()))
+
+
+def _weak_directions(
+    surface: Surface, bottom: Bottom, scale: float, on_edge: bool
+) -> tuple[list[tuple[int, np.ndarray]], bool]:
+    """For each, the parameter that moves most, and how the others follow it. Also whether any has no curvature."""
+    here = bottom.point[surface.objective.free]
+    on_bound = (here == surface.objective.limits[:, surface.objective.free]).any(axis=0) & ~bottom.hessian.any(axis=0)
+    if not len(live := np.flatnonzero(~on_bound)):
+        return [], False
+    hessian = bottom.hessian[np.ix_(live, live)] / scale
+    balance = (np.abs(np.diag(hessian)) + NO_CURVATURE) ** -0.5
+    values, vectors = np.linalg.eigh(hessian * balance * balance[:, None])
+    moves = np.zeros((len(live), len(here)))
+    moves[:, live] = vectors.T * balance
+    faint = np.abs(values) / np.abs(moves).max(axis=1) ** 2 < NO_CURVATURE
+    weak = faint | (values < WEAK)
+    # At the edge of a family, the Hessian is that of its wall. An unfinished search has to be checked too.
+    rows, tangents = moves[weak | (on_edge or not (bottom.converged or weak.any()))], []
+    while len(rows):
+        lead = int(np.abs(rows[0]).argmax())
+        tangents.append((lead, rows[0] * bottom.size / (rows[0, lead] * bottom.size[lead])))
+        rows = rows[1:] - np.outer(rows[1:, lead] / rows[0, lead], rows[0])
+    return tangents, bool((faint | (np.abs(values) < 1e-13)).any())
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """Places along it are the lead parameter's inverse sinh, so that it spans powers of ten and still crosses zero."""
+
+    surface: Surface
+    scales: Scales
+    base: Bottom
+    lead: int
+    tangent: np.ndarray
+
+    @property
+    def _index(self) -> int:
+        return int(self.surface.objective.free[self.lead])
+
+    @property
+    def _unit(self) -> float:
+        return 1e-3 * self.scales.unit[self.lead]
+
+    def tolerance(self, bottom: Bottom) -> float:
+        return _LEVEL * self.scales.loss + 30 * (self.base.noise + bottom.noise * (bottom.loss < self._ceiling))
+
+    @property
+    def _ceiling(self) -> float:
+        return self.base.loss + 1e-2 * loss_scale_at(self.base.loss, self.scales)
+
+    def rise(self, rung: _Rung) -> float:
+        """In tolerances."""
+        return (rung.bottom.loss - self.base.loss) / self.tolerance(rung.bottom)
+
+    def climb(self, side: int, stride: float) -> tuple[list[_Rung], bool]:
+        """Rungs to one side, until the loss has clearly risen. Also whether it never did."""
+        value = self.base.point[self._index]
+        rungs, lowest = [_Rung(np.arcsinh(value / self._unit), self.base)], self.base
+        far, highest = _FAR * max(abs(value), self.scales.unit[self.lead]), self._heights()[-1]
+        for _ in range(_MOST_RUNGS):
+            last = rungs[-1].place
+            place = last + side * stride
+            rungs.append(rung := self._relaxed(0.0 if place * last < 0 else place, rungs[-2:]))
+            bottom, value = rung.bottom, abs(rung.bottom.point[self._index])
+            if bottom.loss < lowest.loss - self.tolerance(bottom):
+                lowest, far = bottom, max(far, _FAR * value)
+            if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):
+                return rungs, False
+            is_outwards = rung.place * side > 0
+            is_lost = 30 * bottom.noise > _NOISY * self.scales.loss and value > far / _FAR * 3
+            if is_outwards and (value > far or is_lost):
+                return rungs, bool(bottom.loss <= lowest.loss + self.tolerance(bottom))
+            longest = _STRIDE if is_outwards or not rung.place else max(_STRIDE, 1.5 * stride)
+            stride = min(6 * stride, longest)
+        return rungs, bool(rungs[-1].bottom.loss <= lowest.loss + self.tolerance(rungs[-1].bottom))
+
+    @np.errstate(all="ignore")
+    def wall(self, rungs: list[_Rung]) -> _Wall:
+        heights = self._heights()
+        rises = np.array([rung.bottom.loss for rung in rungs]) - self.base.loss
+        if rises.max() < heights[-1]:  # a low wall, as beyond a minimum far down a valley
+            heights = np.geomspace(heights[0], max(0.9 * rises.max(), heights[0]), 3)
+        places = [self._crossing(rungs, int(np.argmax(rises >= height)), height) for height in heights]
+        if np.isnan(places[0]):
+            return _OPEN
+        start, middle, end = np.abs(np.nan_to_num(places, nan=rungs[-1].place) - rungs[0].place)
+        is_abrupt = end - start < 4 * abs(rungs[-1].place - rungs[-2].place) / 2**_HALVINGS
+        widening = np.log((end - middle) / (middle - start))
+        power = 0 if is_abrupt else np.log(heights[1] / heights[0]) / widening if widening > 0 else np.inf
+        is_near = start <= 3 * (middle - start) or start <= abs(rungs[1].place - rungs[0].place)
+        return _Wall(float(power), bool(is_near))
+
+    def _heights(self) -> np.ndarray:
+        least = 3 * self.tolerance(self.base)
+        return np.geomspace(least, max(min(1e8 * least, self._ceiling - self.base.loss), 10 * least), 3)
+
+    def _crossing(self, rungs: list[_Rung], above: int, height: float) -> float:
+        """Where the profile reaches this height. NaN if it does not, and only too long a stride made it seem to."""
+        below, high = rungs[max(above - 2, 0) : max(above, 1)], rungs[above].place
+        for _ in range(_HALVINGS):
+            rung = self._relaxed((below[-1].place + high) / 2, below)
+            if rung.bottom.loss - self.base.loss < max(height, self.tolerance(rung.bottom)):
+                below = [below[-1], rung]
+            else:
+                high = rung.place
+        is_real = high != rungs[above].place or self._relaxed(high, below).bottom.loss - self.base.loss >= height
+        return high if is_real else np.nan
+
+    @np.errstate(all="ignore")
+    def _relaxed(self, place: float, behind: list[_Rung]) -> _Rung:
+        """The others start where they were, or go on in a straight line, or by equal factors."""
+        last, index = behind[-1].bottom.point, self._index
+        value, (low, high) = self._unit * np.sinh(place), self.surface.objective.limits[:, index]
+        slopes = np.zeros(len(last))
+        slopes[self.surface.objective.free] = self.tangent
+        trials = [last, last + slopes * (value - last[index])]
+        if len(behind) > 1:
+            before = behind[0].bottom.point
+            straight = (value - last[index]) / (last[index] - before[index])
+            ratios = np.where(last * before > 0, last / before, 1)
+            powers = straight, (place - behind[1].place) / (behind[1].place - behind[0].place)
+            trials += [last + (last - before) * straight, *(last * ratios**power for power in powers)]
+        starts = np.where(np.isfinite(trials), trials, last)
+        starts[:, index] = value
+        bottom = _minimised(self.surface, self.scales, starts, self.lead)
+        return _Rung(place, bottom if low <= value <= high else bottom._replace(loss=np.inf))

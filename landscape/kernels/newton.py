@@ -1,0 +1,141 @@
+"""Newton's method to the bottom of a valley, however ill-conditioned, with some parameters held.
+
+A Hessian loses any curvature below 1e-16 of its greatest. So it is taken twice, the second time along the first one's
+scaled eigenvectors, where the cancelling happens within the model and costs half the digits. Parameters that enter a
+formula linearly are solved for at each trial, which straightens a valley such as that of `a*exp(b*x)`.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from landscape.kernels.objective import Objective
+from landscape.kernels.settle import Scales, loss_scale_at
+from landscape.numerics.orthogonal import damped_solution
+from landscape.problems.curves import LeastSquares
+
+# Each trial has a damping and a length. A step of 3 or 7 goes straight to the bottom of a fourth or an eighth power.
+_DAMPINGS = np.array([0, 1e-12, 1e-8, 1e-4, 0.1, 10, 0, 1e-12, 1e-12])
+_LENGTHS = np.array([1, 1, 1, 1, 1, 1, 0.3, 3, 7])
+TRIALS = len(_LENGTHS)
+_MOST_STEPS = 60
+_EPSILON = np.finfo(float).eps
+
+
+class Bottom(NamedTuple):
+    point: Any
+    loss: Any
+    noise: Any
+    """The rounding error of the loss here."""
+    hessian: Any
+    """Over the free parameters, in units of their `size`. Those that are held or on a bound have zeros."""
+    size: Any
+    converged: Any
+
+
+class _Search(NamedTuple):
+    bottom: Bottom
+    trials: jax.Array
+    expected: jax.Array
+    caution: jax.Array
+    steps: jax.Array
+    most_noise: jax.Array
+    """Down an endless valley, it stops while the loss still has digits to judge by."""
+
+
+def minimise_each(objective: Objective, trials: jax.Array, held: jax.Array, count: jax.Array, shared: Any) -> Bottom:
+    """For the first `count` rows, in turn, since they take very different numbers of steps."""
+
+    def fill(row: jax.Array, bottoms: Bottom) -> Bottom:
+        found = _minimise(objective, trials[row], held[row], *shared)
+        return jax.tree.map(lambda column, value: column.at[row].set(value), bottoms, found)
+
+    blank = _blank(trials[0, 0], len(objective.free))
+    return lax.fori_loop(0, count, fill, jax.tree.map(lambda leaf: jnp.stack([leaf] * len(trials)), blank))
+
+
+def _blank(point: jax.Array, count: int) -> Bottom:
+    return Bottom(
+        point, jnp.full((), jnp.inf, float), jnp.zeros(()), jnp.zeros((count, count)), jnp.ones(count), jnp.array(False)
+    )
+
+
+def _minimise(objective: Objective, trials: jax.Array, held: jax.Array, data: Any, scales: Scales) -> Bottom:
+    """From the best of these points."""
+
+    def goes_on(search: _Search) -> jax.Array:
+        is_sound = (search.caution > 1e-6) & (search.bottom.noise <= search.most_noise)
+        return ~search.bottom.converged & (search.steps < _MOST_STEPS) & is_sound
+
+    endless = jnp.full((), jnp.inf, float)
+    first = _Search(_blank(trials[0], len(held)), trials, endless, jnp.ones(()), jnp.zeros((), int), endless)
+    return lax.while_loop(goes_on, partial(_step, objective, held, data, scales), first).bottom
+
+
+def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, search: _Search) -> _Search:
+    def loss_at(point: jax.Array) -> jax.Array:
+        return objective.value(objective.layout.unflatten(point), data)
+
+    free, before = objective.free, search.bottom
+    trials = jax.vmap(partial(_solved, objective, held, data))(jnp.clip(search.trials, *objective.limits))
+    losses = jnp.nan_to_num(jax.vmap(loss_at)(trials), nan=jnp.inf, posinf=jnp.inf).astype(float)
+    # Where rounding hides the gain, the full step is still the best guess.
+    is_last = search.expected <= before.noise
+    best = jnp.where(is_last & (losses[0] <= before.loss + before.noise), 0, losses.argmin())
+    gain = before.loss - losses[best]
+    accepted = gain > jnp.where(is_last, -before.noise, 0)
+    point, loss = jnp.where(accepted, trials[best], before.point), jnp.where(accepted, losses[best], before.loss)
+
+    here = point[free]
+    size = jnp.where((here != 0) & (abs(here) < 1e-30 * scales.unit), abs(here), jnp.maximum(abs(here), scales.unit))
+    gradient, curve_along = jax.linearize(jax.grad(lambda at: loss_at(point.at[free].set(at))), here)
+    low, high = objective.limits[:, free]
+    moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
+
+    def improved(basis: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+        hessian = jax.vmap(curve_along)(basis) @ basis.T
+        balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + 1e-30 * scales.loss)
+        values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
+        return (vectors.T * lax.rsqrt(jnp.maximum(abs(values), 1e-15))[:, None] * balance) @ basis, hessian
+
+    basis, (hessian, _) = lax.scan(improved, jnp.diag(moves), length=2)
+    slopes, diagonal, scale = basis @ gradient, abs(jnp.diag(hessian)), loss_scale_at(loss, scales)
+    lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + 1e-30 * scale)).sum(axis=1)
+    steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
+    noise = _noise(objective, data, loss, scales, _EPSILON * (abs(here) / size * jnp.sqrt(diagonal)).sum())
+
+    caution = jnp.where(accepted, jnp.minimum(10 * search.caution, 1), search.caution / 30)
+    # A family's slope and curvature are both rounding, so what is left is judged without that direction.
+    left = (slopes**2 / (1 + _DAMPINGS[1] * lengths)).sum() / 2
+    converged = (left <= noise) & (gain <= noise) & jnp.isfinite(loss)
+    caution = jnp.where(jnp.isfinite(left + loss), caution, 0)
+    trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
+    bottom = Bottom(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
+    most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, 1e-9 * scale), search.most_noise)
+    return _Search(bottom, trials, (slopes**2).sum() / 2, caution, search.steps + 1, most_noise)
+
+
+def _noise(objective: Objective, data: Any, loss: jax.Array, scales: Scales, error: jax.Array) -> jax.Array:
+    """`error` is that of a residual, from rounding each parameter. Over many rows it partly averages out."""
+    is_curve = isinstance(objective.loss, LeastSquares)
+    square = abs(loss - scales.floor) / len(data[1]) if is_curve else loss_scale_at(loss, scales)
+    return 4 * _EPSILON * abs(loss) + error * (jnp.sqrt(square) + error)
+
+
+def _solved(objective: Objective, held: jax.Array, data: Any, point: jax.Array) -> jax.Array:
+    """From zero, since the answer can be many powers of ten below the value that is there."""
+    if not len(linear := objective.linear):
+        return point
+    kept = held[np.searchsorted(objective.free, linear)]
+    base = point.at[linear].set(jnp.where(kept, point[linear], 0))
+    rest, slope_along = jax.linearize(
+        lambda values: objective.residuals(base.at[linear].set(values), data), base[linear]
+    )
+    columns = jax.vmap(slope_along)(jnp.diag(~kept).astype(float))
+    size = jnp.maximum(abs(columns).max(axis=1), 1e-300)
+    found = base.at[linear].add(damped_solution(columns / size[:, None], -rest, jnp.zeros(len(linear))) / size)
+    return jnp.where(jnp.isfinite(found).all(), found, point)
