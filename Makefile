@@ -1,17 +1,22 @@
 # Each target sets up .venv first. Choose another interpreter with `make PYTHON=python3.13 ...`.
 PYTHON ?= python3
-BIN := .venv/bin
-READY := .venv/.installed
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting
 
-.PHONY: demo test lint bench experiments networks figures nist
+.PHONY: demo test test-all audit lint bench experiments networks figures nist
 
 demo: $(READY)
 	$(BIN)/landscape basins
 
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -28,6 +33,9 @@ networks: $(READY)
 	$(BIN)/python experiments/views.py
 	$(BIN)/python experiments/generalisation.py
 	$(BIN)/python experiments/trainability.py
+
+audit: $(READY)
+	$(BIN)/python experiments/audit.py
 
 figures: experiments networks
 	$(BIN)/python experiments/screenshot.py
@@ -46,6 +54,6 @@ bench: $(READY)
 	$(BIN)/python experiments/slicing.py
 
 $(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@

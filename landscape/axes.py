@@ -12,7 +12,7 @@ import psutil
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.results.schema import RESERVED_NAMES, further_dimensions
+from landscape.results.schema import RESERVED_NAMES, axis_for, further_dimensions
 
 Columns = dict[str, np.ndarray]
 
@@ -99,7 +99,9 @@ def as_axes(given: Mapping[str, Any] | pd.DataFrame) -> Axes:
 
 def axis_values(name: str, given: Any) -> np.ndarray:
     if name in RESERVED_NAMES:
-        raise InputError(f"An axis cannot be called {name!r}, because results use that name. Rename the parameter.")
+        raise InputError(
+            f"An axis cannot be called {name!r}: results use that name. A parameter's is {axis_for(name)}."
+        )
     try:
         values = np.atleast_1d(np.asarray(given).astype(float, casting="same_kind"))
     except (TypeError, ValueError):

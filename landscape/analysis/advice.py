@@ -40,7 +40,9 @@ class Trials:
         return basins(problem, {} if starts is None else starts, descent, **asdict(self.execution))
 
     def in_best_basin(self, runs: xr.Dataset) -> np.ndarray:
-        return scores.of_minimum(runs, "minimum_loss").values <= self.loss + 1e-8 * (self.scale + abs(self.loss))
+        """A run that ends as low as the best counts too, since the best may be a place that no label names."""
+        lowest = np.fmin(scores.of_minimum(runs, "minimum_loss").values, runs["final_loss"].values)
+        return lowest <= self.loss + 1e-8 * self.scale + scores.tie_at(self.loss, self.scale)
 
     def arrived(self, runs: xr.Dataset) -> np.ndarray:
         """The optimiser got there itself, and did not merely head that way."""

@@ -133,7 +133,7 @@ class Chart:
         axes, survey = checked_axes(problem, {name: [start[name]] for name in plan.axes.values}), self._small_survey()
         rows = survey.run(axes, "Following")
         result = labelled("basins", survey, axes, rows).squeeze(list(axes.values))
-        if not problem.fixed & axes.values.keys():
+        if not any(map(problem.is_held, axes.values)):
             numbers = self.atlas.colours.numbers(result["minimum_params"].values, survey.found.cell, enter=False)
             result = result.assign(minimum_colour=("minimum", numbers))
 

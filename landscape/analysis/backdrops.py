@@ -34,7 +34,7 @@ def checked_plane(problem: Problem, plane: Plane) -> Spans:
         raise InputError(f"Paths are drawn on one or two parameters, not {len(given)}.")
     for name, span in given.items():
         problem.index_of(name)
-        if span is not None and (len(ends := axis_values(name, span)) != 2 or ends[0] >= ends[1]):
+        if span is not None and (len(ends := axis_values(schema.axis_for(name), span)) != 2 or ends[0] >= ends[1]):
             raise InputError(f"The range of {name} on the plane must be a low value and a higher one.")
     return given
 
@@ -71,14 +71,16 @@ def backdrop_for(
     start = dict(zip(names, np.clip(anchor, *problem.limits) + 0.0, strict=True))
     loss = grid(working.start_at(start), axes, profile=profile, **asdict(execution))
     profiled = schema.settings(loss).get("profiled", [])
-    untold = {*plane, *profiled, *(problem.fixed - plan.axes.values.keys())}
+    untold = {*plane, *profiled, *(problem.fixed - set(map(schema.parameter_of, plan.axes.values)))}
     record = {
         "plane": list(plane),
         "profiled": profiled,
         "through": {name: float(start[name]) for name in names if name not in untold},
         "centred_phases": [wave.phase for wave in centring.waves],
     }
-    return loss["loss"].rename(dict(zip(plane, schema.BACKDROP_DIMENSIONS[-len(plane) :], strict=True))), record
+    return loss["loss"].rename(
+        dict(zip(map(schema.axis_for, plane), schema.BACKDROP_DIMENSIONS[-len(plane) :], strict=True))
+    ), record
 
 
 def _before_blowing_up(paths: np.ndarray, diverged: np.ndarray, unit: np.ndarray) -> np.ndarray:
@@ -93,9 +95,10 @@ def _telling_parameters(plan: Plan, paths: np.ndarray, unit: np.ndarray) -> list
     problem = plan.problem
     moved = (np.nanmax(paths, axis=(0, 1)) - np.nanmin(paths, axis=(0, 1))) / unit
     waves = [name for wave in scannable_waves(problem)[:1] for name in (wave.frequency, wave.amplitude)]
-    ranked = [*plan.axes.values, *waves, *(problem.layout.names[index] for index in np.argsort(-moved, kind="stable"))]
+    varied = list(map(schema.parameter_of, plan.axes.values))
+    ranked = [*varied, *waves, *(problem.layout.names[index] for index in np.argsort(-moved, kind="stable"))]
     chosen = [name for name in dict.fromkeys(ranked) if name in problem.layout.index and name not in problem.fixed][:2]
-    for order in (list(plan.axes.values), waves[::-1], ["y", "x"]):
+    for order in (varied, waves[::-1], ["y", "x"]):
         if set(chosen) <= set(order):
             return [str(name) for name in order if name in chosen]
     return sorted(map(str, chosen))

@@ -13,10 +13,10 @@ from landscape.analysis.plan import Plan, make_plan
 from landscape.analysis.report import with_report
 from landscape.analysis.search import Findings, search
 from landscape.analysis.simplest import with_wrapped_phases
-from landscape.analysis.starts import GivenAxes, checked_axes, points_at, with_seeds
+from landscape.analysis.starts import GivenAxes, axes_of, checked_axes, points_at, with_seeds
 from landscape.analysis.stored import Folder, stored_basins
 from landscape.analysis.survey import Survey
-from landscape.axes import Axes, as_axes
+from landscape.axes import Axes
 from landscape.errors import InputError, listing
 from landscape.kernels.optimisers import Descent
 from landscape.problems.curves import LeastSquares
@@ -100,13 +100,17 @@ def map_plan(
 ) -> Plan:
     if refine and within is not None:
         raise InputError("A refined map cannot count steps to converge, since most of its cells are never run.")
-    if within is None and not refine and axes.values.keys() - {"seed", *problem.layout.names}:
+    if (
+        within is None
+        and not refine
+        and any(name != "seed" and name not in problem.layout.index for name in axes.values)
+    ):
         within = schema.WITHIN
     return make_plan(problem, axes, descent, within, refine=refine, gauge=gauge)
 
 
 def _widened(problem: Problem, axes: Axes, wider: Mapping[str, Any]) -> Axes:
-    values = as_axes(wider).values
+    values = axes_of(problem, wider).values
     if unknown := values.keys() - axes.values.keys():
         raise InputError(f"Cannot scale over {min(unknown)!r}: the axes are {listing(list(axes.values))}.")
     return checked_axes(problem, axes.values | values)
@@ -123,7 +127,7 @@ def _searched(
     own = {name: [value] for name, value in problem.start.items() if name not in problem.fixed}
     make_plan(problem, checked_axes(problem, own), descent or Descent("lm"), within)
     findings = search(problem, execution)
-    axes, fitted = as_axes(findings.starts), replace(problem, unset=frozenset())
+    axes, fitted = axes_of(problem, findings.starts), replace(problem, unset=frozenset())
     ours = replace(
         make_plan(fitted, axes, Descent("lm"), None if descent else within, ours=True), best_fit=findings.ordinary
     )
@@ -133,16 +137,16 @@ def _searched(
         wrapped = with_wrapped_phases(problem, points_at(problem, axes.values, axes.size))[
             :, plan.surface.objective.free
         ]
-        axes = as_axes(findings.starts.mask(np.broadcast_to(drawn[:, None], wrapped.shape), wrapped))
+        axes = axes_of(problem, findings.starts.mask(np.broadcast_to(drawn[:, None], wrapped.shape), wrapped))
         plan = replace(plan, axes=axes)
     survey, rows = first_survey(plan, execution, "Mapping")
     if descent:  # the best minima are listed even if the user's optimiser cannot hold them
         helper = Survey(ours, execution)
-        survey.absorb(helper, helper.run(as_axes(findings.starts[~findings.sampled]), "Certifying"))
+        survey.absorb(helper, helper.run(axes_of(problem, findings.starts[~findings.sampled]), "Certifying"))
 
     is_scan = findings.record["sample"]["kind"] == "scan"
     result = labelled("basins", survey, axes, rows, findings.sampled, findings.space if is_scan else None)
-    first, *others = _by_importance(findings, result["basin"].values)
+    first, *others = map(schema.axis_for, _by_importance(findings, result["basin"].values))
     settings = schema.settings(result) | {"axes": [*others[:1], first, *others[1:]], "search": findings.record}
     return survey, schema.stamped(result.assign(sampled=("start", findings.sampled)), "basins", settings)
 

@@ -16,7 +16,8 @@ from landscape.axes import WHOLE_NUMBER_AXES, Axes, axis_values, check_memory
 from landscape.errors import InputError
 from landscape.kernels.optimisers import Descent
 from landscape.problems.defaults import frequencies_to_scan
-from landscape.problems.problem import Problem
+from landscape.problems.problem import Problem, check_is_problem
+from landscape.results.schema import axis_for
 from landscape.results.shares import shares
 from landscape.results.status import basin_of, flag_attributes, outcomes, status_of
 from landscape.sweep.executor import Execution
@@ -89,9 +90,11 @@ def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) ->
     if not isinstance(line, Mapping) or len(line) != 1:
         raise InputError("A boundary is found along one axis, such as b from 0.3 to 1.7. Set the others as starts.")
     [(name, given)] = line.items()
+    check_is_problem(problem)
+    name = axis_for(name) if name in problem.layout.index else name
     if name in WHOLE_NUMBER_AXES:
         raise InputError(f"{name} takes whole numbers, so there is nothing to narrow. Map it with basins.")
-    if name in getattr(problem, "fixed", ()):
+    if problem.is_held(name):
         raise InputError(f"The minima move with {name}, so no two values of it share a basin. Map it with basins.")
     if name in ("low", "high"):
         raise InputError(f"The line cannot be called {name!r}, because brackets use that name. Rename the parameter.")

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landscape.analysis import kinks
-from landscape.analysis.valleys import NEGLIGIBLE, NO_CURVATURE, WEAK, Finding, explore
+from landscape.analysis.valleys import NO_CURVATURE, WEAK, Finding, explore
 from landscape.kernels import settle
 from landscape.kernels.settle import Flow, Scales, Watch
+from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of, set_rows
@@ -200,7 +201,7 @@ class Certifier:
         for key, group in _groups(rows, keys):
             found, gain, _ = self._explored(rest, group[0], key)
             status = (
-                Status.FLAT if found.status == Status.MINIMUM and gain > NEGLIGIBLE * self.scales.loss else found.status
+                Status.FLAT if found.status == Status.MINIMUM and gain > ARRIVED * self.scales.loss else found.status
             )
             set_rows((rest.status, rest.loose, rest.singular), group, (status, found.loose, found.singular))
             if status == Status.MINIMUM and gain > _ALIKE * self.scales.loss + 100 * bottoms.noise[rows == group[0]]:

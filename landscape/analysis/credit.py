@@ -8,8 +8,8 @@ import numpy as np
 from landscape.analysis.certify import Rest
 from landscape.analysis.plan import Plan
 from landscape.analysis.tails import Tails, drift, tail_steps
-from landscape.analysis.valleys import NEGLIGIBLE
 from landscape.kernels.settle import LEVEL, STILL, Watch, rounding_at, unwatched
+from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.descending import Runs
 from landscape.sweep.tiles import rows_of
@@ -131,7 +131,7 @@ class Credit:
         plan, free, scales = self.plan, self.plan.surface.objective.free, self.plan.scales
         slopes = np.abs(plan.surface.gradients(self.tails.origin)[:, free]) * scales.unit
         on_plateau = (self.rest.status == Status.FLAT) | (slopes.min(axis=1) < LEVEL * scales.loss) & (
-            slopes.max(axis=1) < NEGLIGIBLE * scales.loss
+            slopes.max(axis=1) < ARRIVED * scales.loss
         )
         status = np.where(on_plateau, Status.FLAT, Status.STALLED)
         if plan.behaviour.searches_lines or plan.behaviour.follows_flow or plan.descent.schedule:
@@ -146,7 +146,7 @@ class Credit:
 
     @cached_property
     def _near(self) -> np.ndarray:
-        return NEGLIGIBLE * self.plan.scales.loss + rounding_at(self.rest.loss, self.plan.scales)
+        return ARRIVED * self.plan.scales.loss + rounding_at(self.rest.loss, self.plan.scales)
 
     @property
     def _noisy(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -15,7 +16,7 @@ from landscape.kernels.optimisers import Descent
 from landscape.problems.curves import LeastSquares, columns_of
 from landscape.problems.frequencies import scannable_waves
 from landscape.problems.problem import Problem
-from landscape.results import schema, summary
+from landscape.results import schema, scores, summary
 from landscape.results.stability import stability_limit
 from landscape.results.status import Status
 from landscape.sweep.executor import Execution
@@ -36,18 +37,17 @@ class Diagnosis:
     reaches_best: bool
     stability_limit: float | None
     """The highest rate that holds the best fit, for descent at a rate of the user's own."""
+    digits: Any = field(default=6, repr=False)
+    """Those of each parameter that it takes to give the best loss."""
 
     def __str__(self) -> str:
-        end = zip(self.run["parameter"].values, self.run["final_params"].values, strict=True)
-        lines = [*summary.describe(self.run), ""]
+        end = summary.assignments(self.run["final_params"].to_series().items(), self.digits)
+        lines = [*["No fit was found.", ""] * ("no minimum" in self.causes), *summary.describe(self.run), ""]
         if self.run["status"] != Status.DIVERGED:
-            lines.append(
-                f"Your run ends at loss {self.run['final_loss'].item():.6g}, with {summary.assignments(end, 6)}."
-            )
+            lines.append(f"Your run ends at loss {self.run['final_loss'].item():.6g}, with {end}.")
         if self.best_params:
-            lines.append(
-                f"The best fit has loss {self.best_loss:.6g}, with {summary.assignments(self.best_params.items(), 6)}."
-            )
+            best = summary.assignments(self.best_params.items(), self.digits)
+            lines.append(f"The best fit has loss {self.best_loss:.6g}, with {best}.")
         lines += ["", *(f"{name.capitalize()}: {text}" for name, text in self.causes.items())]
         if not self.causes:
             lines.append("Your run reaches the best fit. There is nothing to change.")
@@ -86,26 +86,35 @@ def diagnose(
         default=None,
     )
     scale = schema.descents(survey)[""]["loss_scale"]
-    lowest = survey["final_loss"].where(survey["status"] == Status.RUNAWAY).fillna(np.inf).min().item()
-
-    causes = {}
-    if lowest < (np.inf if found is None else found["minimum_loss"].values[0] - 1e-9 * scale):
-        causes["no finite best fit"] = (
-            f"the loss keeps falling, to {lowest:.6g} or below, as parameters grow without end. This is a runaway, and "
-            "no start or rate can mend it. The model may lack a term, such as a trend, or have one too many."
-        )
-    if found is None or causes:
-        return Diagnosis(
-            causes or {"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, False, None
-        )
-
-    losses, params = summary.without_noise(found)
-    trials = Trials(
-        dict(zip(problem.layout.names, params[0].tolist(), strict=True)), float(losses[0]), scale, execution
+    lowest = min(
+        (record for result in (survey, run) if (record := schema.settings(result).get("lowest"))),
+        key=lambda record: record["loss"],
+        default={"loss": np.inf, "status": ""},
     )
-    case = _Case(problem, descent, run, trials, found["minimum_sharpness"].values[0])
+    least = np.inf if found is None else found["minimum_loss"].values[0]
+    is_lower = lowest["loss"] + scores.tie_at(lowest["loss"], scale) < least
+    if is_lower and lowest["status"] == Status.RUNAWAY.label:
+        cause = (
+            f"the loss keeps falling, to {lowest['loss']:.6g} or below, as parameters grow without end. This is a "
+            "runaway, and no start or rate can mend it. The model may lack a term, such as a trend, or have one too "
+            "many."
+        )
+        return Diagnosis({"no finite best fit": cause}, [], run, {}, np.nan, False, None)
+    if found is None:
+        return Diagnosis({"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, False, None)
+
+    if is_lower:  # the best that is known, though no run holds it
+        best, loss, sharpness, digits = lowest["params"], lowest["loss"], np.nan, np.array(12)
+    else:
+        losses, params = summary.without_noise(found)
+        best, loss = dict(zip(problem.layout.names, params[0].tolist(), strict=True)), float(losses[0])
+        sharpness, digits = found["minimum_sharpness"].values[0], summary.digits_of(found, 6)[0]
+    trials = Trials(best, loss, scale, execution)
+    case = _Case(problem, descent, run, trials, sharpness)
     case.examine()
-    return Diagnosis(case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit)
+    return Diagnosis(
+        case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit, digits
+    )
 
 
 @dataclass(eq=False)
@@ -185,7 +194,9 @@ class _Case:
                 f"{even}the run is in the right basin, but has not arrived after {run['steps'].item():,} steps."
             )
         elif status == Status.MINIMUM:
-            where = summary.assignments(zip(names, summary.without_noise(run)[1][0], strict=True))
+            where = summary.assignments(
+                zip(names, summary.without_noise(run)[1][0], strict=True), summary.digits_of(run)[0]
+            )
             self.causes["wrong basin"] = (
                 f"{even}the run leads to a local minimum of loss {run['minimum_loss'].item():.6g}, at {where}."
             )
@@ -277,5 +288,6 @@ _ENDS = {
     Status.SADDLE: ("saddle", "the run stops where there is no slope but there is a way down, as symmetric starts do."),
     Status.DIVERGED: ("divergence", "the run blows up."),
     Status.OSCILLATING: ("oscillation", "the run circles a minimum that it cannot hold."),
+    Status.STALLED: ("stalled", "the optimiser rests away from any minimum of the loss, as weight decay makes it."),
     Status.UNRESOLVED: ("no rest", "the run has not come to rest in any one basin."),
 }

@@ -12,6 +12,7 @@ from landscape.problems.curves import tree_of
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
 from landscape.problems.programs import digest
+from landscape.results.schema import axis_for
 from landscape.sweep.meter import Metric
 
 _MOST_STARTS_NAMED = 50
@@ -27,7 +28,7 @@ def problem_fingerprint(kind: str, problem: Problem, axes: Axes) -> dict[str, st
     marks |= _axes(axes, "the axis")
     marks["the list of fixed parameters"] = ", ".join(sorted(problem.fixed)) or "empty"
     marks |= {f"the bound on {name}": f"{low!r} to {high!r}" for name, (low, high) in problem.bounds.items()}
-    starts = {name: value for name, value in problem.start.items() if name not in axes.values}
+    starts = {name: value for name, value in problem.start.items() if axis_for(name) not in axes.values}
     if len(starts) > _MOST_STARTS_NAMED:
         return marks | {"the start": f"values with digest {digest(np.array(list(starts.values())))}"}
     return marks | {f"the start of {name}": repr(value + 0.0) for name, value in starts.items()}

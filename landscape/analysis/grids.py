@@ -20,7 +20,7 @@ from landscape.kernels.objective import Objective
 from landscape.problems.defaults import SIDE
 from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem, check_is_problem
-from landscape.results.schema import stamped
+from landscape.results.schema import axis_for, stamped
 from landscape.sweep.executor import Execution
 from landscape.sweep.meter import Meter, Metric
 from landscape.sweep.surface import Surface
@@ -70,7 +70,9 @@ def grid(
     for name in points.values:
         problem.index_of(name)
     settings = sweep_settings(problem, points)
-    hidden = [name for name in problem.layout.names if name not in problem.fixed and name not in points.values]
+    hidden = [
+        name for name in problem.layout.names if name not in problem.fixed and axis_for(name) not in points.values
+    ]
     if profile and hidden:
         if store is not None:
             raise InputError("A profile's points share their answers with each other, so it cannot go to a store.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from landscape.analysis.faults import check_rows, check_slopes
 from landscape.analysis.plan import Plan
 from landscape.analysis.refining import Rows, refinements
 from landscape.analysis.starts import points_at
@@ -103,9 +104,11 @@ def check_result_fits(plan: Plan, samples: int) -> None:
 def check_defined(problem: Problem, starts: Axes, most_steps: int, all_diverged: bool) -> None:
     if starts.size == 1 or most_steps or not all_diverged:
         return
-    losses = Surface.of(problem, 64).plain.losses(points_at(problem, starts.sample(64), 64))
+    losses = Surface.of(problem, 64).plain.losses(points := points_at(problem, starts.sample(64), 64))
     if not np.isfinite(losses).any():
+        check_rows(problem, points)
         raise InputError(
             "The loss is NaN or infinite at every start. Look for a logarithm, a root, a power or a division that is "
             "out of range there, and try other starts."
         )
+    check_slopes(problem, points[np.isfinite(losses)])

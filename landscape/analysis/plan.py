@@ -30,7 +30,9 @@ from landscape.numerics.hardware import on_owner
 from landscape.problems.centring import Centring, centred
 from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import with_starts_from_data
+from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem
+from landscape.results.schema import axis_for
 from landscape.results.scores import tie_at
 from landscape.results.status import Status
 from landscape.sweep.behaviour import COUNTS, Behaviour, behaviour_of
@@ -213,7 +215,7 @@ class Plan:
         return self.automatic and not self.descent.is_lm
 
     def _varies(self, name: str) -> bool:
-        return name in self.axes.values and name not in self.problem.layout.index
+        return name in self.axes.values
 
     def _setting(self, columns: Columns, name: str) -> Any:
         return columns[name] if self._varies(name) else np.array(getattr(self.descent, name) or 0)
@@ -226,11 +228,11 @@ class Plan:
     def _centred_phases(self) -> list[str]:
         """Phases that nobody set start at zero in the middle of the data, which means the same at any frequency."""
         phases = [wave.phase for wave in self.centring.waves if wave.phase]
-        return [name for name in phases if name in self.problem.unset and name not in self.axes.values]
+        return [name for name in phases if name in self.problem.unset and axis_for(name) not in self.axes.values]
 
     def _starts(self, columns: Columns, count: int) -> np.ndarray:
         starts = self.centring.to_centred(points_at(self.problem, columns, count))
-        starts[:, [self.problem.index_of(name) for name in self._centred_phases if name not in columns]] = 0
+        starts[:, [self.problem.index_of(name) for name in self._centred_phases if axis_for(name) not in columns]] = 0
         return starts
 
     @cached_property
@@ -322,6 +324,8 @@ def make_plan(
     arguments = _real_arguments(descent, varied, axes.sample(_ARGUMENTS_TRIED), _ARGUMENTS_TRIED)
     arguments |= {"learning_rate": np.geomspace(0.01, 1, _ARGUMENTS_TRIED)} if automatic else {}
     behaviour = behaviour_of(descent, problem.layout, arguments)
+    if (varied or "batch_size" in axes.values) and not any(name in problem.layout.index for name in axes.values):
+        problem = _off_the_answer(problem)
     if automatic := automatic or ours:
         problem = with_starts_from_data(problem)
     working, centring = centred(problem) if automatic else (problem, Centring())
@@ -336,6 +340,18 @@ def make_plan(
     if gauge and gauge.surface.is_like(surface):
         surface = gauge.surface  # its tables are built
     return Plan(problem, axes, descent, automatic, centring, surface, behaviour, within and float(within), gauge=gauge)
+
+
+def _off_the_answer(problem: Problem) -> Problem:
+    """Settings cannot be compared from a start with no slope. So one that nobody chose is moved along its ranges."""
+    if not problem.ranges or isinstance(problem, Slice):
+        return problem
+    spans = {name: high - low for name, (low, high) in problem.ranges.items() if name not in problem.fixed}
+    moved = problem.start_at(
+        {name: min(problem.start[name] + span / 10, problem.ranges[name][1]) for name, span in spans.items()}
+    )
+    here, there = np.abs(Surface.of(problem, 2).gradients(np.stack([problem.vector, moved.vector]))).max(axis=1)
+    return moved if here < 1e-12 * there else problem
 
 
 def argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:

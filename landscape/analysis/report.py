@@ -9,12 +9,12 @@ import xarray as xr
 from landscape.analysis.fits import best_fit
 from landscape.analysis.safety import REACH, safe_intervals
 from landscape.analysis.survey import Survey
-from landscape.kernels.settle import LEVEL, RUNAWAY_GAIN
 from landscape.problems.curves import LeastSquares, columns_of
 from landscape.problems.frequencies import scannable_waves, window
 from landscape.problems.problem import Problem
 from landscape.results import schema, scores
 from landscape.results.boxes import pieces
+from landscape.results.schema import ARRIVED
 from landscape.results.shares import wilson_interval
 from landscape.sweep.surface import Surface
 
@@ -22,12 +22,13 @@ CHANCE = 0.99
 DETAILED = 30
 """How many of the best minima get errors and are checked for being aliases."""
 _MOST_SAFE_INTERVALS = 12
+_TIED = 6.0  # in χ², which is odds of 20 to 1
 
 
 def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
     """There is none where the loss or the optimiser changes from run to run, for then there is no one best fit."""
     problem, settings = survey.plan.problem, schema.settings(result)
-    if schema.tuned_axes(result) or set(settings["axes"]) & problem.fixed:
+    if schema.tuned_axes(result) or any(map(problem.is_held, settings["axes"])):
         return result
     record: dict[str, Any] = {"chance": CHANCE, "restarts": None, "reach": REACH, "runaway": _runaway(result, survey)}
     if result.sizes["minimum"]:
@@ -36,8 +37,8 @@ def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
         loose[:, survey.plan.surface.objective.free] = survey.found.loose
         result = result.assign(minimum_loose=(("minimum", "parameter"), loose))
         if len(survey.plan.surface.objective.free) <= _MOST_SAFE_INTERVALS:
-            low, high = safe_intervals(survey, result["minimum_params"].values[0])
-            result = result.assign(safe_low=("parameter", low), safe_high=("parameter", high))
+            ends = safe_intervals(survey, result["minimum_params"].values[0])
+            result = result.assign({name: ("parameter", values) for name, values in ends.items()})
         if isinstance(problem.loss, LeastSquares):
             result = _with_curve(result, problem)
     return schema.stamped(result, "basins", settings | {"report": record})
@@ -46,13 +47,15 @@ def with_report(result: xr.Dataset, survey: Survey) -> xr.Dataset:
 def _runaway(result: xr.Dataset, survey: Survey) -> dict[str, Any] | None:
     """The runaway that does better than every minimum, if there is one."""
     (loss, point), plan = survey.extremes.runaway, survey.plan
-    best, margin = result["minimum_loss"].values.min(initial=np.inf), -1e-9 * plan.scales.loss
-    if result["minimum_degenerate"].values[:1].any():  # far enough down, a runaway's valley looks like a family
-        margin = RUNAWAY_GAIN * abs(best) + LEVEL * plan.scales.loss if best > LEVEL * plan.scales.loss else margin
-    if not loss < best + margin:
+    best = min(
+        result["minimum_loss"].values.min(initial=np.inf), survey.extremes.lowest[0] + ARRIVED * plan.scales.loss
+    )
+    if not loss < best - (plan.tie(best) if np.isfinite(best) else 0):
         return None
     ends = (piece["final_loss"].values for piece in pieces(result))
-    further = min(each.min(initial=loss, where=each > loss - 1e-3 * abs(loss)) for each in ends)  # down the same valley
+    further = min(
+        each.min(initial=loss, where=each > loss - ARRIVED * plan.scales.loss) for each in ends
+    )  # down the same valley
     return {
         "loss": float(further),
         "params": dict(zip(plan.problem.layout.names, point, strict=True)),
@@ -67,7 +70,9 @@ def _restarts(result: xr.Dataset) -> int | None:
         reached, runs = best.sum(), best.size
     else:  # from the table, since the runs may be in a store
         losses = result["minimum_loss"]
-        reached = round(result["minimum_share"][scores.is_as_good(result, losses, losses[0])].sum().item() * runs)
+        reached = round(
+            result["minimum_share"][scores.is_as_good(result, losses, scores.lowest_known(result))].sum().item() * runs
+        )
     if not reached:
         return None
     if sample.get("kind") == "scan":
@@ -87,7 +92,10 @@ def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
         for index, point in enumerate(params[:DETAILED]):
             errors[index] = standard_errors(problem, point, result["minimum_loss"].values[index], pinned.values[index])
         errors[:DETAILED][result["minimum_loose"].values[:DETAILED]] = np.inf
-        result = result.assign(minimum_errors=(("minimum", "parameter"), errors))
+        errors[result["minimum_kink"].values] = np.nan
+        result = result.assign(
+            minimum_errors=(("minimum", "parameter"), errors), minimum_tied=("minimum", _ties(result, problem))
+        )
     period = None
     if waves:
         values = dict(zip(problem.layout.names, params.T, strict=True))
@@ -100,6 +108,15 @@ def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
         ).assign_coords(wave=[wave.frequency for wave in waves])
         period = periods[0, 0] if len(waves) == 1 and periods[0, 0] < np.ptp(columns_of(problem)["x"]) else None
     return result if problem.ranges else result.assign(best_fit(problem, result["minimum_params"][0], period))
+
+
+def _ties(result: xr.Dataset, problem: Problem) -> np.ndarray:
+    """Which other minima fit nearly as well as the first, with the noise taken from its residuals."""
+    losses, freedom = result["minimum_loss"].values, len(problem.data[1]) - problem.is_free.sum()
+    is_close = (losses - losses[0]) * freedom < _TIED * losses[0]
+    return (is_close | scores.is_as_good(result, result["minimum_loss"], losses[0]).values) & (
+        np.arange(len(losses)) > 0
+    )
 
 
 def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np.ndarray) -> np.ndarray:

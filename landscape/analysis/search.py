@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from landscape.analysis.faults import check_rows, check_slopes
 from landscape.analysis.simplest import with_wrapped_phases
 from landscape.axes import Axes
 from landscape.errors import InputError
@@ -82,10 +83,12 @@ class _Search:
         pool, losses = self._screened(self._first_guesses(), thinned=not guesser.scans)
         fair = self._fair_sample()
         if not np.isfinite(losses).any() and not np.isfinite(self._losses(own)).any():
+            check_rows(problem, pool[:64])
             raise InputError(
                 f"The model is NaN or infinite at every one of {len(pool):,} starts. "
                 "Look for a logarithm, a root, a power or a division that the data puts out of range."
             )
+        check_slopes(problem, pool[np.argsort(losses)[: min(np.isfinite(losses).sum(), 32)]])
         self._refine(np.vstack([own, fair, pool[np.argsort(losses)[: 2 * self._count(_REFINED)]]]), _STEPS)
         for number in range(_MOST_ROUNDS):
             before = self._leaders(1)[1][0]

@@ -14,6 +14,7 @@ from landscape.problems.curves import LeastSquares, tree_of
 from landscape.problems.defaults import SIDE, default_axes
 from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem, check_is_problem
+from landscape.results.schema import axis_for
 from landscape.sweep.behaviour import behaviour_of
 
 GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
@@ -21,11 +22,22 @@ GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
 _MOST_STARTS_RECORDED = 1000
 
 
+def axes_of(problem: Problem, given: Mapping[str, Any] | pd.DataFrame) -> Axes:
+    """A parameter whose name results use for something else gets an axis called `param.` and that name."""
+
+    def renamed(name: str) -> str:
+        return axis_for(name) if name in problem.layout.index else name
+
+    if isinstance(given, pd.DataFrame):
+        return as_axes(given.rename(columns=renamed))
+    return as_axes({renamed(name): values for name, values in given.items()} if isinstance(given, Mapping) else given)
+
+
 def checked_axes(problem: Problem, given: GivenAxes, side: int = SIDE, dtype: DTypeLike = float) -> Axes:
     check_is_problem(problem)
     if tree_of(problem.loss) is None:
         problem.check_loss(dtype=dtype)
-    axes = as_axes(default_axes(problem, side) if given is None else given)
+    axes = axes_of(problem, default_axes(problem, side) if given is None else given)
     for name, values in axes.values.items():
         problem.check_within_bounds(name, values)
     problem.check_constants(axes.values)
@@ -92,6 +104,8 @@ def _problem_settings(problem: Problem) -> dict[str, Any]:
         settings["slice"] = dict(problem.record)
     if problem.origin:
         settings["origin"] = dict(problem.origin)
+    if problem.columns:
+        settings["columns"] = [[role.strip(), column] for role, column in problem.columns.items()]
     if problem.bounds:
         settings["bounds"] = {
             n: [end if np.isfinite(end) else None for end in span] for n, span in problem.bounds.items()

@@ -11,6 +11,7 @@ import numpy as np
 
 from landscape.kernels.newton import Bottom
 from landscape.kernels.settle import Scales, loss_scale_at
+from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of
@@ -18,8 +19,6 @@ from landscape.sweep.tiles import rows_of
 WEAK = 1e-8
 """With a unit diagonal, an eigenvalue below this may be no more than the error of the point."""
 NO_CURVATURE = 2e-10
-NEGLIGIBLE = 1e-3
-"""Of the loss's scale: a run that is this near to a minimum's loss has arrived."""
 _LEVEL = 1e-12  # of the loss's scale
 _FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
 _NOISY = 1e-5  # or once rounding hides this share of the loss's scale
@@ -70,7 +69,7 @@ def explore(
     first = surface.losses(point[None])[0]
     for _ in range(_ROUNDS):
         bottom = _minimised(surface, scales, point[None], None)
-        if is_still and bottom.loss < first - NEGLIGIBLE * scales.loss:
+        if is_still and bottom.loss < first - ARRIVED * scales.loss:
             return Finding(Status.FLAT, bottom.point, bottom.loss, none, True)
         if not (np.isfinite(bottom.hessian).all() and bottom.noise < _NOISY * loss_scale_at(bottom.loss, scales)):
             break

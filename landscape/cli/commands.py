@@ -105,11 +105,14 @@ def basins(context: typer.Context) -> None:
 @o.takes(o.PROBLEM, o.OPTIMISER, o.JSON, o.THREADS)
 def diagnose(context: typer.Context) -> None:
     """Say why your start and optimiser miss the best fit, and what to change. The default optimiser is lm."""
+    from landscape.cli.findings import NO_FIT
     from landscape.cli.records import diagnosis_as_json
 
     request = _request(context)
     diagnosis = ls.diagnose(request.problem, request.chosen_descent(), **request.options("threads"))
     typer.echo(diagnosis_as_json(diagnosis) if context.params["as_json"] else str(diagnosis))
+    if "no minimum" in diagnosis.causes:
+        raise typer.Exit(NO_FIT)
 
 
 @app.command(

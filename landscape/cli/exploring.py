@@ -3,12 +3,14 @@
 import sys
 import threading
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
 import typer
 
 from landscape.cli.request import Request
 from landscape.errors import InputError, listing
+from landscape.explorer.access import forwarding_page, own_token
 from landscape.explorer.command import Job
 from landscape.explorer.reopening import reopened
 from landscape.explorer.server import listen, serve
@@ -23,12 +25,15 @@ _FOR_A_RESULT = {"source", "problem", "x", "y", "sigma", "model", "port", "no_br
 def explore(request: Request) -> None:
     with listen(request.given["port"]) as listener:
         subject = _subject(request)
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        port, token = listener.getsockname()[1], own_token()
+        address = f"http://127.0.0.1:{port}/?token={token}"
         typer.echo(address)
         print("The explorer is at that address. Press Ctrl-C to stop it.", file=sys.stderr)
         if not request.given["no_browser"]:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()  # some browsers block
-        serve(subject, listener)
+            with suppress(OSError):  # the address can still be opened by hand
+                page = forwarding_page(address, port)
+                threading.Thread(target=webbrowser.open, args=[page], daemon=True).start()  # some browsers block
+        serve(subject, listener, token)
 
 
 def _subject(request: Request) -> Subject:

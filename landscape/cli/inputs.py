@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import landscape as ls
 from landscape.axes import axis_values, check_memory, even_values
 from landscape.errors import InputError
+from landscape.results.schema import axis_for
 
 DEFAULT_COUNT = 128
 
@@ -72,7 +73,12 @@ def with_bounds(problem: "ls.Problem", texts: list[str] | None) -> "ls.Problem":
 
 
 def axes_from(
-    texts: list[str] | None, given: list[str], count: int | None, sampled: bool, flag: str = "--vary"
+    texts: list[str] | None,
+    given: list[str],
+    count: int | None,
+    sampled: bool,
+    flag: str = "--vary",
+    parameters: Container[str] = (),
 ) -> dict[str, Any]:
     """`given` are the --set and --fix options.
 
@@ -85,6 +91,7 @@ def axes_from(
             name, spec = split(text, axes)
             if name in valued:
                 raise InputError(f"{name} is also given one value, by --set, --fix or an option of its own.")
+            name = axis_for(name) if name in parameters else name
             values = _range(name, spec, count) if ":" in spec else [number(part) for part in spec.split(",")]
             axes[name], parts = axis_values(name, values), [part.strip() for part in spec.split(":")]
             if sampled and len(parts) > 1 and parts[2:] in ([], ["log"]):

@@ -1,8 +1,11 @@
 """The entry point: every complaint is one line and exit status 2."""
 
+import codecs
 import os
 import sys
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
@@ -11,6 +14,7 @@ from landscape.cli.commands import app
 from landscape.errors import InputError
 
 INTERRUPTED = 130
+_SPELLINGS = str.maketrans({"≤": "<=", "−": "-", "–": "-", "…": "...", "×": "x", "·": "*", "²": "^2", "±": "+-"})
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -29,11 +33,22 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     sys.unraisablehook = _stop_if_interrupted
+    codecs.register_error("spell", _spelt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="spell")  # type: ignore[union-attr]
+    # Runs overflow as a matter of course, and their statuses say so.
+    warnings.filterwarnings("ignore", "(overflow|underflow|invalid value|divide by zero) encountered", RuntimeWarning)
     keep_compiled_code()
     status = run(sys.argv[1:])
     if status == INTERRUPTED:
         _stop()
     sys.exit(status)
+
+
+def _spelt(error: Any) -> tuple[str, int]:
+    """What stands for characters that the output's encoding lacks."""
+    text = error.object[error.start : error.end].translate(_SPELLINGS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
 def _stop() -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from landscape.results import schema
+from landscape.results import schema, summary
 from landscape.results.boxes import is_out_of_core, lowest_cell, pieces
 from landscape.results.files import dumped
 from landscape.results.scores import scores
@@ -36,22 +36,24 @@ def as_json(result: xr.Dataset) -> str:
         ]
     if "basin" in result:
         keys: tuple[str, ...] = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
-        keys += ("errors", "loose", "at_bound", "period", "alias_of")
+        keys += ("errors", "loose", "at_bound", "period", "alias_of", "kink", "tied")
         record["minima"] = _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"])
         record["status"] = {status.label: count for status, count in status_counts(result).items()}
+        record["not_yet_arrived"] = sum(int(summary.not_yet_arrived(piece).sum()) for piece in pieces(result))
     if report := schema.settings(result).get("report"):
         record |= {"restarts": report["restarts"], "runaway": report["runaway"]}
     if "safe_low" in result:
-        ends = zip(
-            result["parameter"].values.tolist(), result["safe_low"].values, result["safe_high"].values, strict=True
+        ends = result[[name for name in ("safe_low", "safe_high", "tried_low", "tried_high") if name in result]]
+        table = (
+            ends.reset_coords(drop=True).to_dataframe().dropna().rename(columns=lambda name: name.removeprefix("safe_"))
         )
-        record["safe_starts"] = {name: {"low": low, "high": high} for name, low, high in ends if not np.isnan(low)}
+        record["safe_starts"] = table.to_dict("index")
     if result.attrs["kind"] == "path":
         record["runs"] = _runs(result)
     elif has_scores(result):
         record["scores"] = scores(result).reset_index().to_dict("records")
-    if (table := share_table(result)) is not None:
-        record["shares"] = _shares(table)
+    if (by_seed := share_table(result)) is not None:
+        record["shares"] = _shares(by_seed)
     return dumped(record | {"settings": schema.settings(result)})
 
 

@@ -8,7 +8,7 @@ from landscape.cli.layout import columns
 from landscape.errors import listing
 from landscape.results import schema, summary
 from landscape.results.boxes import pieces
-from landscape.results.scores import changing_constants, score_cells, scores
+from landscape.results.scores import score_cells, scores
 from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status, outcome_name, outcomes
 
@@ -24,7 +24,7 @@ def report(result: xr.Dataset, as_json: bool) -> str:
     if result.attrs["kind"] in schema.CURVES:
         finding, small_print = summary.describe_curve(result)
         return "\n".join([finding, *small_print])
-    sections = ["\n".join(filter(None, [*summary.describe(result), _axes(result)]))]
+    sections = [findings.failure(result), "\n".join(filter(None, [*summary.describe(result), _axes(result)]))]
     if result.attrs["kind"] == "grid":
         lowest = records.lowest_point(result)
         where = summary.assignments(lowest["params"].items(), digits=7, most=_MOST_PARAMETERS)
@@ -41,7 +41,8 @@ def report(result: xr.Dataset, as_json: bool) -> str:
             _counted(records.outcome_counts(result), summary.describe_outcomes(result), result["outcome"].size)
         )
     elif result.attrs["kind"] == "path" and result["basin"].size <= schema.FEW_RUNS:
-        sections += [_runs(result), _minima(result)]
+        late = summary.describe_arrivals(result, int(summary.not_yet_arrived(result).sum()))
+        sections += [_runs(result), _minima(result), late, summary.describe_lowest(result)]
     elif "basin" in result:
         sections += [findings.warning(result), _minima(result), findings.best_fit(result), _statuses(result)]
         sections += [_shares(result), _boundaries(result), _scores(result)]
@@ -61,7 +62,7 @@ def _axes(result: xr.Dataset) -> str:
 def _minima(result: xr.Dataset) -> str:
     if not (count := result.sizes["minimum"]):
         return "No run reached a minimum."
-    losses, params = summary.without_noise(result)
+    (losses, params), digits = summary.without_noise(result), summary.digits_of(result, 7)
     parts = [name for name in ("data_loss", "penalty") if f"minimum_{name}" in result]
     sampled = "minimum_share_low" in result
     waves = result["wave"].values.tolist() if "minimum_period" in result else []
@@ -83,9 +84,11 @@ def _minima(result: xr.Dataset) -> str:
         figures.append(percent(row["minimum_share"].item()))
         if sampled:
             figures.append(f"{row['minimum_share_low'].item():.2%} to {row['minimum_share_high'].item():.2%}")
-        figures += [f"{value:.7g}" for value in params[index, :_MOST_PARAMETERS]]
+        figures += [
+            f"{value:.{kept}g}" for value, kept in zip(params[index, :_MOST_PARAMETERS], digits[index], strict=False)
+        ]
         figures += [f"{period:.7g}" for period in row["minimum_period"].values] if periods else []
-        figures.append(f"{row['minimum_sharpness'].item():.5g}")
+        figures.append("–" if np.isnan(sharpness := row["minimum_sharpness"].item()) else f"{sharpness:.5g}")
         rows.append([str(index), *figures, findings.remarks(row)])
     more = f"\n… and {count - MOST_MINIMA:,} more, which --json lists." if count > MOST_MINIMA else ""
     return columns(rows) + more
@@ -106,17 +109,23 @@ def _statuses(result: xr.Dataset) -> str:
     counts = {status: count for status, count in records.status_counts(result).items() if count}
     by_label = {status.label: count for status, count in counts.items()}
     text = _counted(by_label, [status.meaning for status in counts], sum(counts.values()))
-    elsewhere = [
-        np.nanmin(
-            piece["final_loss"].values[~np.isin(piece["status"], (Status.MINIMUM, Status.DIVERGED))], initial=np.inf
-        )
-        for piece in pieces(result)
-    ]
-    comparable = result.sizes["minimum"] and not changing_constants(result) and not findings.warning(result)
-    margin = 1e-9 * next(iter(schema.descents(result).values()))["loss_scale"]
-    if comparable and (lowest := min(elsewhere)) < result["minimum_loss"].values[0] - margin:
-        text += f"\nRuns that reached no minimum got as low as {lowest:.6g}, so minimum 0 is not the best fit."
-    return text
+    late = sum(int(summary.not_yet_arrived(piece).sum()) for piece in pieces(result))
+    lowest = "" if findings.warning(result) else summary.describe_lowest(result)
+    return "\n".join(filter(None, [text, summary.describe_arrivals(result, late), _resting_place(result), lowest]))
+
+
+def _resting_place(result: xr.Dataset) -> str:
+    """Of the stalled run with the lowest loss."""
+    places = []
+    for piece in pieces(result):
+        if len(rows := np.flatnonzero(piece["status"].values == Status.STALLED)):
+            losses, ends = piece["final_loss"].values.ravel()[rows], piece["final_params"].values
+            places.append((losses.min(), *ends.reshape(-1, ends.shape[-1])[rows[losses.argmin()]]))
+    if not places:
+        return ""
+    loss, *params = min(places)
+    where = summary.assignments(zip(result["parameter"].values, params, strict=True), 7)
+    return f"The lowest of the stalled runs rests at {where}, with loss {loss:.6g}."
 
 
 def _runs(result: xr.Dataset) -> str:

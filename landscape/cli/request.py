@@ -14,6 +14,7 @@ import xarray as xr
 
 import landscape as ls
 from landscape.cli import inputs, optimisers
+from landscape.cli.findings import NO_FIT, failure
 from landscape.cli.outputs import Destination
 from landscape.cli.reports import report
 from landscape.errors import InputError, listing
@@ -73,7 +74,7 @@ class Request:
     def varied(self, count: int | None = inputs.DEFAULT_COUNT, sampled: bool = False) -> dict[str, Any]:
         own = [f"{name}=" for name in self.options("learning_rate", "momentum", "batch_size")]
         valued = [*(self.given["sets"] or []), *(self.given["fix"] or []), *own]
-        return inputs.axes_from(self.given["vary"], valued, count, sampled)
+        return inputs.axes_from(self.given["vary"], valued, count, sampled, parameters=self.opened.layout.index)
 
     def axes(self) -> dict[str, np.ndarray] | pd.DataFrame | None:
         if not (sampling := self.options("random", "sobol")):
@@ -86,7 +87,12 @@ class Request:
         return ls.sample(space, count, method=method, seed=self.given["seed"])
 
     def scale_over(self) -> dict[str, np.ndarray] | None:
-        return inputs.axes_from(self.given["scale_over"], [], inputs.DEFAULT_COUNT, False, "--scale-over") or None
+        return (
+            inputs.axes_from(
+                self.given["scale_over"], [], inputs.DEFAULT_COUNT, False, "--scale-over", self.opened.layout.index
+            )
+            or None
+        )
 
     def descents(self) -> list["ls.Descent"]:
         shared = optimisers.with_arguments(self.options(*_SHARED_SETTINGS), self.given["arguments"])
@@ -140,6 +146,8 @@ class Request:
             self.print(result)
         finally:  # a closed pipe must not cost the result
             self.write(result)
+        if failure(result):
+            raise typer.Exit(NO_FIT)
 
     @property
     def _varied_names(self) -> list[str]:

@@ -16,7 +16,7 @@ from landscape.explorer.view import CELLS, MOST_CELLS, Span
 from landscape.problems.curves import LeastSquares, waves_of
 from landscape.problems.defaults import default_axes, with_starts_from_data
 from landscape.problems.planes import Slice
-from landscape.results.schema import RESERVED_NAMES
+from landscape.results.schema import axis_for
 
 RUN_SETTINGS = ("steps", "batch_size", "seed")
 MOST_BATCH_SIZES = 8  # each is compiled
@@ -81,9 +81,7 @@ def parameter_knobs(problem: "ls.Problem", original: "ls.Problem", ranges: Mappi
             low, high = np.clip(starts[name] + np.array([-1, 1]) * np.ptp(around), least, most).tolist()
         role: Literal["start", "constant"] = "constant" if name in problem.fixed else "start"
         count = problem.side if isinstance(problem, Slice) else CELLS
-        plain = Knob(
-            name, role, starts[name], low, high, count, least=least, most=most, axis=name not in RESERVED_NAMES
-        )
+        plain = Knob(name, role, starts[name], low, high, count, least=least, most=most, axis=axis_for(name) == name)
         return plain.over(ranges.get(name))
 
     return list(map(knob, problem.layout.names))

@@ -62,6 +62,8 @@ def picture(sheet: Sheet, view: View, result: xr.Dataset) -> tuple[dict[str, Any
     if view.counts_steps and "steps_to_converge" in shown:
         arrays["cost"] = shown[f"{view.shade}_to_converge"].values
     arrays["level"], scale = _levels(view, shown, arrays)
+    arrays["late"] = summary.not_yet_arrived(shown).values.astype(np.uint8)
+    remarks = summary.describe_arrivals(shown, int(arrays["late"].sum())), summary.describe_lowest(result)
     record = {
         "colours": _hex(palette.table),
         "scale": scale,
@@ -69,7 +71,7 @@ def picture(sheet: Sheet, view: View, result: xr.Dataset) -> tuple[dict[str, Any
         "minima": _minima(shown),
         "ranked": bool(palette.constants or scores.changing_constants(shown)),
         "starts": _starts(settings),
-        "description": summary.describe(result.drop_vars("computed", errors="ignore")),
+        "description": [*summary.describe(result.drop_vars("computed", errors="ignore")), *filter(None, remarks)],
         "automatic": descent["scaling"] == "automatic",
         "precision": descent["precision"],
         "warning": _precision_warning(sheet, descent["precision"]),
@@ -153,6 +155,8 @@ def _minima(result: xr.Dataset) -> dict[str, Any]:
         "loss": losses.tolist(),
         "params": params.tolist(),
         "degenerate": result["minimum_degenerate"].values.tolist(),
+        "kink": result["minimum_sharpness"].isnull().values.tolist(),
+        "digits": summary.digits_of(result).tolist(),
     }
 
 
@@ -184,6 +188,7 @@ def measures(view: View, result: xr.Dataset) -> dict[str, Any]:
 def run(result: xr.Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     status = Status(result["status"].item())
     record = {"status": int(status), "minima": _minima(result), "basin": result["basin"].item()}
+    record["late"] = bool(summary.not_yet_arrived(result))
     if status or "minimum_colour" in result:
         [record["colour"]] = _hex(GREYS[[-status]] if status else lasting_colours(result["minimum_colour"].values))
     names = ("step", "frame_step", "path_params", "path_loss", "data_x", "data_y", "curve_x", "curve_y")

@@ -28,7 +28,9 @@ def around_best_fit(problem: "ls.Problem", search: xr.Dataset) -> tuple["ls.Prob
     phases, amplitudes = {wave.phase for wave in waves}, {wave.amplitude for wave in waves}
     ranked = [name for wave in waves[:1] for name in (wave.frequency, wave.amplitude) if name]
     ranked += [schema.axis_names(search)[place] for place in (1, 0) if place < len(schema.axis_names(search))]
-    chosen = list(dict.fromkeys([*ranked, *units]))[:2][::-1]
+    chosen = [name for name in dict.fromkeys([*ranked, *units]) if name in units and schema.axis_for(name) == name][
+        1::-1
+    ]
 
     def around(name: str) -> np.ndarray:
         value = best[name]

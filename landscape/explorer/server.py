@@ -1,9 +1,10 @@
-"""The page's own files and one WebSocket, for this machine's browser alone."""
+"""The page's own files and one WebSocket, for their owner's browser on this machine alone."""
 
 import asyncio
 import errno
 import gc
 import os
+import secrets
 import socket
 from importlib.resources import files
 from pathlib import Path
@@ -27,6 +28,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
 
@@ -43,11 +45,11 @@ def listen(port: int | None) -> socket.socket:
         raise InputError(f"Cannot listen on port {port}: {cause}. Give another --port, or 0 for any.") from None
 
 
-def serve(subject: Subject, listener: socket.socket) -> None:
+def serve(subject: Subject, listener: socket.socket, token: str) -> None:
     """Until Ctrl-C."""
 
     async def run() -> None:
-        app = application(subject, listener.getsockname()[1])
+        app = application(subject, listener.getsockname()[1], token)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -60,7 +62,7 @@ def serve(subject: Subject, listener: socket.socket) -> None:
     asyncio.run(run())
 
 
-def application(subject: Subject, port: int) -> web.Application:
+def application(subject: Subject, port: int, token: str) -> web.Application:
     hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
     served = {path.name: path for path in _STATIC.iterdir()}
     served |= {"": served["index.html"], "plotly.min.js": Path(str(files("plotly") / "package_data" / "plotly.min.js"))}
@@ -72,6 +74,12 @@ def application(subject: Subject, port: int) -> web.Application:
         host = request.headers.get("Host", "").lower()
         if host not in hosts or request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise web.HTTPForbidden(text=f"This server answers only its own page, at http://127.0.0.1:{port}/\n")
+        # The scripts and styles are the same for everyone, and say nothing of the data.
+        is_public = request.path.endswith((".js", ".css", ".svg"))
+        if not is_public and not secrets.compare_digest(
+            request.query.get("token", "").encode(errors="replace"), token.encode()
+        ):
+            raise web.HTTPForbidden(text="Open the whole address that landscape explore printed, with its token.\n")
         if request.content_length and request.content_length > MOST_BYTES:
             raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length)
         return await handler(request)

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from landscape.plots.losses import marker_area
-from landscape.plots.style import HALO, INK, Palette, cell_edges, label_axes
+from landscape.plots.style import HALO, INK, Palette, cell_edges, is_best_of_all, label_axes
 from landscape.results import schema
 from landscape.results.shares import CONFIDENCE, tally, wilson_interval
 
@@ -129,7 +129,7 @@ def _outline(ax: Axes, x: np.ndarray, y: np.ndarray, labels: np.ndarray) -> None
 
 def _mark_minima(ax: Axes, palette: Palette, names: list[str]) -> list[Artist]:
     """Number the minima that lie within the picture, where its axes are parameters."""
-    result = palette.result
+    result, names = palette.result, list(map(schema.parameter_of, names))
     if palette.constants or not set(names) <= set(result["parameter"].values):
         return []
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
@@ -137,7 +137,11 @@ def _mark_minima(ax: Axes, palette: Palette, names: list[str]) -> list[Artist]:
     for index in palette.named:
         x, y = (*result["minimum_params"].sel(parameter=names).values[index], 0.5)[:2]
         if left <= x <= right and bottom <= y <= top:
-            style = {"marker": "o", "ms": 7} if index else {"marker": "*", "ms": 16, "zorder": 4}
+            style = (
+                {"marker": "o", "ms": 7}
+                if index or not is_best_of_all(result)
+                else {"marker": "*", "ms": 16, "zorder": 4}
+            )
             ax.plot(x, y, color=palette.table[index], mec=INK, path_effects=HALO, clip_on=False, **style)  # type: ignore[arg-type]
             place = ax.transAxes.inverted().transform(ax.transData.transform((x, y)))
             crowded = any(np.abs(place - other).max() < 0.035 for other in marked)

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 from matplotlib.gridspec import SubplotSpec
 
-from landscape.plots.style import BEST, INK, plain, wrapped
-from landscape.results import schema
+from landscape.plots.style import BEST, INK, is_best_of_all, plain, wrapped
+from landscape.results import schema, scores
 
 _MOST_TURNS_DRAWN = 150
 
@@ -36,9 +36,12 @@ def draw_fit(figure: SubFigure, place: SubplotSpec, result: xr.Dataset) -> None:
     ax.set_ylabel(_label(problem["y"]))
     ax.tick_params(labelbottom=False)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize=8.5, borderaxespad=0.1)
-    is_best = schema.settings(result)["report"]["runaway"] is None
+    runaway = schema.settings(result)["report"]["runaway"]
+    other = "in this view" if scores.has_the_best(result) else "other runs fit better"
     ax.set_title(
-        "The best fit" if is_best else "The best minimum (a runaway fits better)",
+        "The best fit"
+        if is_best_of_all(result) and not runaway
+        else f"The best minimum ({'a runaway fits better' if runaway else other})",
         loc="left",
         fontsize=10.5,
         weight="bold",

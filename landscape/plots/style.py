@@ -18,6 +18,7 @@ from landscape.results.status import LABELS, MISSING, Status, outcomes
 
 # Colour-blind-safe colours of Okabe and Ito and of Paul Tol. The best basin alone is warm and bright.
 BEST = "#F5A400"
+_BEST_HERE = "#7FC8A9"  # for a first minimum that is not known to be the best
 _NAMED = ("#0072B2", "#88CCEE", "#117733", "#AA4499", "#44AA99", "#332288", "#CC6677", "#999933", "#882255")
 _OTHERS = ("#C3D5E8", "#A9C0DB", "#D6E2F0")
 _GREYS: dict[int, str] = {
@@ -46,6 +47,14 @@ def plain(text: str) -> str:
 
 def key(colour: object, text: str) -> Patch:
     return Patch(facecolor=colour, label=plain(text))  # type: ignore[arg-type]
+
+
+def is_best_of_all(result: xr.Dataset) -> bool:
+    """A close-up cannot know what lies outside it, unless its atlas does."""
+    is_close_up = any("scale_over" in descent for descent in schema.descents(result).values())
+    if not scores.has_the_best(result):
+        return False
+    return bool(result["minimum_colour"][0] == 0) if "minimum_colour" in result else not is_close_up
 
 
 def lasting_colours(numbers: np.ndarray) -> np.ndarray:
@@ -83,6 +92,8 @@ class Palette:
             named = list(range(min(count, 6)))
         colours = np.array([to_rgb(colour) for colour in _OTHERS])[np.arange(count) % len(_OTHERS)]
         colours[named] = np.array([to_rgb(colour) for colour in (BEST, *_NAMED)])[: len(named)]
+        if not constants and count and not (scores.changing_constants(result) or is_best_of_all(result)):
+            colours[0] = to_rgb(_BEST_HERE)
         if "minimum_colour" in result and not constants:
             colours = lasting_colours(result["minimum_colour"].values)
         outcome = basin.copy(data=outcomes(basin.values, result["status"].values))
@@ -108,19 +119,26 @@ class Palette:
             place = f"number {index + 1} by loss" if index else "the lowest minimum found"
             return f"{place} at its {listing(self.constants)}"
         family = ", a family" if self.result["minimum_degenerate"][index] else ""
-        losses = summary.without_noise(self.result)[0]
-        best = " (best)" if not index and not np.isclose(losses[1:2], losses[0], rtol=1e-10, atol=0).any() else ""
-        return f"{index}{best}: loss {losses[index]:.6g}{family}"
+        kink = ", on a kink" if "minimum_kink" in self.result and self.result["minimum_kink"][index] else ""
+        losses, best = summary.without_noise(self.result)[0], ""
+        if not index and not np.isclose(losses[1:2], losses[0], rtol=1e-10, atol=0).any():
+            in_view = " (best in this view only)" * scores.has_the_best(self.result)
+            best = " (best)" if is_best_of_all(self.result) else in_view or " (not the best)"
+        return f"{index}{best}: loss {losses[index]:.6g}{family}{kink}"
 
     def where(self, index: int) -> str:
         if self.constants:
             return self._ranges(index)
         params = summary.without_noise(self.result)[1][index]
-        names, moving = self.result["parameter"].values, scores.changing_constants(self.result)
+        names, moving = (
+            self.result["parameter"].values,
+            map(schema.parameter_of, scores.changing_constants(self.result)),
+        )
         shown = {name: params[names == name].item() for name in moving}
         shown |= {n: v for n, v in zip(names, params, strict=True) if n not in summary.fixed_parameters(self.result)}
-        text = ", ".join(f"{name}={value:.4g}" for name, value in shown.items())
-        return "\n" + textwrap.shorten(text, 52, placeholder=" …")
+        digits = dict(zip(names, summary.digits_of(self.result)[index], strict=True))
+        text = ", ".join(f"{name}={value:.{digits[name]}g}" for name, value in shown.items())
+        return "\n" + textwrap.fill(text, 52, max_lines=2, placeholder=" …", break_on_hyphens=False)
 
     def _ranges(self, rank: int) -> str:
         params = summary.without_noise(self.result)[1][np.unique(self.result["basin"].values[self.outcome == rank])]
@@ -158,7 +176,13 @@ def label_axes(ax: Axes, result: xr.Dataset, names: list[str]) -> None:
     started = set(schema.parameter_names(result)) - set(summary.fixed_parameters(result)) if is_run else set()
     for letter, name in zip("xy", names, strict=False):
         values = np.unique(result[name].values)
-        text = f"starting {name}" if name in started else name.replace("_", " ") if name in _SETTINGS else name
+        text = (
+            f"starting {schema.parameter_of(name)}"
+            if schema.parameter_of(name) in started
+            else name.replace("_", " ")
+            if name in _SETTINGS
+            else name
+        )
         text += _along(schema.slice_record(result), name)
         ax.set(**{f"{letter}label": plain(text), f"{letter}scale": "log" if is_logarithmic(values) else "linear"})
         if "sampled" in result and not is_logarithmic(values):

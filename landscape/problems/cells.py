@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from landscape.errors import InputError
+from landscape.problems.dates import as_days
 
 _THOUSANDS = {
     ",": r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?",
@@ -21,12 +22,8 @@ MISSING = re.compile(rf"|[-+]?inf|na[nt]|n/?a|null|none|-+|[–—.?]|{SHEET_ERR
 _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 DECIMAL_COMMA = re.compile(rf"(?!({_THOUSANDS[',']})$)(?=.*,){NUMBER.pattern}")
 
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_DAYS = (
-    *(f"%{first}{mark}%{second}{mark}%{year}" for first, second in ("dm", "md") for mark in "/-" for year in "Yy"),
-    *("%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%b %Y", "%B %Y", "%b-%y", "%m/%Y", "%Y/%m"),
-)
+UNSAVED = "=…"
+"""Stands for a workbook's formula that has no saved value."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Column:
             raise InputError(f"{self.source}, line {line}: {self.text[line]!r} in {self.name!r} {cause}.")
 
     def numbers(self) -> np.ndarray:
+        self.refuse(self.text == UNSAVED, "is a formula with no saved value. Open the workbook, and save it again")
         self.refuse(~self.text.str.fullmatch(NUMBER), "is text, not a plain number")
         text = self.text
         grouped = text[~text.str.fullmatch(_PLAIN)]
@@ -71,19 +69,6 @@ class Column:
         sample = self.text.head(50)
         if sample.str.fullmatch(NUMBER).mean() >= 0.5:
             return self.numbers(), self.name
-        formats = ["ISO8601", *(day + time for time in _TIMES for day in _DAYS)]
-        readings = [_dates(self.text, item) for item in formats if _dates(sample.head(5), item).notna().any()]
-        if not readings:
+        if (dated := as_days(self.text, self.refuse)) is None:
             return self.numbers(), self.name
-        dates = max(readings, key=pd.Series.count)
-        self.refuse(dates.isna(), "is not a date like those in the other rows")
-        for other in readings:
-            if other.notna().all():
-                self.refuse(other != dates, "may have the day or the month first. Save dates as YYYY-MM-DD")
-        origin = dates.min().normalize()
-        days = (dates - origin) / pd.Timedelta(days=1)
-        return days.to_numpy(float), f"{self.name} (days since {origin.date().isoformat()})"
-
-
-def _dates(text: pd.Series, layout: str) -> pd.Series:
-    return pd.to_datetime(text, format=layout, errors="coerce", utc=True)
+        return dated[0], f"{self.name} (days since {dated[1]})"

@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from landscape.results.schema import parameter_of
+
 _ELEMENT = re.compile(r"(?P<path>.*)\[(?P<index>(?:0|[1-9][0-9]*)(?:,(?:0|[1-9][0-9]*))*)\]", re.DOTALL)
 
 
@@ -90,6 +92,7 @@ class _Index(Mapping[str, int]):
         self._leaves = dict(zip(layout.paths, zip(layout.firsts, layout.shapes, strict=False), strict=True))
 
     def __getitem__(self, name: str) -> int:
+        name = name if name in self._leaves else parameter_of(str(name))
         if name in self._leaves and not self._leaves[name][1]:
             return self._leaves[name][0]
         if (parts := _ELEMENT.fullmatch(str(name))) and parts["path"] in self._leaves:

@@ -49,6 +49,8 @@ class Problem:
     """Parameters whose value nobody chose. An automatic descent may start them from the data instead."""
     labels: tuple[str, str] = ("x", "y")
     """What a curve's columns are called."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For a table, the column behind each of the formula's inputs, and behind " y" and " sigma"."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """What to map when no axes are given. Giving a parameter a value takes it off this map."""
     penalty: Penalty | None = None
@@ -134,7 +136,8 @@ class Problem:
 
     def start_at(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
         """The same problem with these start values."""
-        given, vector = {**(values or {}), **more}, self.vector.copy()
+        given = {parameter_of(name): value for name, value in {**(values or {}), **more}.items()}
+        vector = self.vector.copy()
         for name, value in given.items():
             vector[self.index_of(name)] = value
         ranges = {name: span for name, span in self.ranges.items() if name not in given}
@@ -204,7 +207,7 @@ class Problem:
         return self._moved_to(vector, bounds=bounds, ranges=ranges)
 
     def check_within_bounds(self, name: str, values: Any) -> None:
-        low, high = self.bounds.get(name, (-np.inf, np.inf))
+        low, high = self.bounds.get(parameter_of(name), (-np.inf, np.inf))
         if len(outside := np.extract((values < low) | (values > high), values)):
             raise InputError(f"{name} = {outside[0]:g} lies outside its bounds, {low:g} to {high:g}.")
 
@@ -254,7 +257,7 @@ class Problem:
 
     def check_constants(self, varied: Iterable[str] = ()) -> None:
         """A default value would turn a misspelt parameter into a constant, and the penalty into nothing."""
-        for name in sorted((self.constants.keys() & self.unset) - set(varied)):
+        for name in sorted((self.constants.keys() & self.unset) - set(map(parameter_of, varied))):
             own = [other for other in self.layout.names if other not in self.constants]
             raise InputError(
                 f"The penalty's {name!r} is not one of the parameters ({listing(own)}) and has no value. "

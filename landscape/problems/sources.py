@@ -30,7 +30,7 @@ def open_problem(
 
     Columns are given by name, or by number from 1. A table of two columns needs neither `x` nor `y`.
     The model is a formula, and by default the sinusoid. It may name further columns.
-    Rows that lack a value are dropped.
+    Rows that lack a value are dropped, and so is a row of totals.
     """
     given = {"source": Path(source).name, "x": x, "y": y, "sigma": sigma, "model": model}
     origin = {name: str(value) for name, value in given.items() if value is not None}
@@ -56,15 +56,21 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
     places = {
         role: table.find(str(name)) for role, name in {"x": x, "y": y, "sigma": sigma}.items() if name is not None
     }
-    if x is None and model is not None and "x" in parse(model).names() and len(table.names) > 2:
-        places |= {"x": table.find("x")} if "x" in map(str.casefold, table.names) else {}
     names = [] if model is None else list(dict.fromkeys(parse(model).names()))
-    inputs = _named_inputs(table, names, places)
+    for role in ("x", "y") if model is None or "x" in names else ("y",):
+        is_named = role not in places and [name.casefold() for name in table.names].count(role) == 1
+        if is_named and table.find(role) not in places.values():
+            places[role] = table.find(role)
+    inputs = _named_inputs(table, names, places, x)
     roles = ["y"] if inputs and "x" not in names else ["x", "y"]
     if "x" in places and "x" not in roles and places["x"] not in inputs.values():
         raise InputError(f"--x names {table.names[places['x']]!r}, but the formula uses only {listing(list(inputs))}.")
     missing = [role for role in roles if role not in places]
-    spare = [column for column in range(len(table.names)) if column not in (*places.values(), *inputs.values())]
+    spare = [
+        column
+        for column in (table.filled if len(table.names) > 2 else (0, 1))
+        if column not in (*places.values(), *inputs.values())
+    ]
     if missing and table.misfit:
         raise InputError(f"{path}: {table.misfit}. Give --x and --y as column numbers, counted from 1.")
     if missing and len(spare) != len(missing):
@@ -75,7 +81,7 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
     if "x" in roles:
         inputs = {"x": places["x"]} | inputs
 
-    columns, dropped = table.columns({f" {role}": places[role] for role in ("y", "sigma") if role in places} | inputs)
+    columns, notes = table.columns({f" {role}": places[role] for role in ("y", "sigma") if role in places} | inputs)
     xs = {name: columns[name].numbers_or_days() for name in inputs}
     ys, sigmas = columns[" y"].numbers(), columns[" sigma"].numbers() if "sigma" in places else None
     if sigmas is not None:
@@ -84,21 +90,20 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
         )
     values = {name: column for name, (column, _) in xs.items()}
     problem = sinusoid(values["x"], ys, sigma=sigmas) if model is None else curve(model, values, ys, sigma=sigmas)
-    note = f"{len(dropped):,} row{'s' * (len(dropped) > 1)} with a missing value dropped, at line {listing(dropped, 6)}"
     labels = (", ".join(label for _, label in xs.values()), columns[" y"].name)
-    return replace(problem, labels=labels, notes=(note,) if dropped else ())
+    return replace(problem, labels=labels, notes=notes, columns={role: item.name for role, item in columns.items()})
 
 
-def _named_inputs(table: Table, names: list[str], places: dict[str, int]) -> dict[str, int]:
-    """The formula's names that are columns. One that already has another role is a parameter that shares its name."""
+def _named_inputs(table: Table, names: list[str], places: dict[str, int], x: str | None) -> dict[str, int]:
+    """The formula's names that are exactly those of columns. One that has another role is a parameter all the same."""
     taken = {place for role, place in places.items() if role != "x" or "x" in names}
-    if table.misfit or ("x" in names and len(table.names) <= 2 + ("sigma" in places)):
+    if table.misfit or ("x" in names and len(table.filled) <= 2 + ("sigma" in places)):
         return {}
-    found = {name: table.find(name) for name in names if name != "x" and name in table.names}
-    if "x" not in names:
-        folded = [name.casefold() for name in table.names]
-        loosely = {name: table.find(name) for name in names if name.casefold() in folded}
-        found |= {name: place for name, place in loosely.items() if not found or len(name) > 1}
+    found = {name: table.find(name) for name in names if name != "x" and name in (*table.names, x)}
+    if names and "x" not in names and not found:
+        alike = {name: column for name in names for column in table.names if name.casefold() == column.casefold()}
+        for name, column in alike.items():
+            raise InputError(f"The formula uses no column. For the column {column!r}, write {column} and not {name}.")
     return {name: place for name, place in found.items() if place not in taken}
 
 

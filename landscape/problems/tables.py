@@ -3,16 +3,18 @@
 import csv
 import io
 import re
-import warnings
-import zipfile
 from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from bs4 import UnicodeDammit
 
-from landscape.errors import InputError, brief, listing
+from landscape.errors import InputError, listing
 from landscape.problems.cells import DECIMAL_COMMA, MISSING, NUMBER, SHEET_ERROR, Column
+from landscape.problems.workbooks import workbook_rows
 
 MOST_BYTES = 100_000_000
 MOST_ROWS = 1_000_000
@@ -25,6 +27,15 @@ _SEPARATORS = ("\t", ";", ",", "|", " ")
 _COMMENT = re.compile(rf"\s*(?!{SHEET_ERROR}|#+[,;\t])(#|%|//)", re.IGNORECASE)
 _TWO_NUMBERS = re.compile(rf"{NUMBER.pattern}([\s;]+{NUMBER.pattern})+")  # as when `1,5 2,5` is split at commas
 _UNIT = re.compile(r"[(\[].*[)\]]|-?|\S{1,3}/\S{1,3}")
+_SYMBOL = re.compile(
+    r"[pnµμumckMG]?(s|m|g|V|A|K|Hz|W|J|N|Pa|Ω|[Oo]hm|mol|[LlTFCM]|eV|bar|rad)([\^²³-].{0,2})?"
+    r"|°.?|deg.?|%|min|h|d|sec|days?|yr|a\.?u\.?|counts?|pp[mb]|dB|mag|rpm|"
+)
+_DAMAGED = re.compile(r"[<>~≈≤≥].*\d.*|[\W_]*\d[\W\d_]*")  # a number that has gone wrong, and no name
+_SUMMARY = re.compile(
+    r"(grand |sub-?)?(total|sum|summe|gesamt|mean|average|avg|median|std|stdev|sd)s?\W*", re.IGNORECASE
+)
+_LAST_ROWS = 4  # where totals and the like stand
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,13 @@ class Table:
     """The text of each cell, indexed by its line in the file."""
     misfit: str = ""
     """Why the header's names cannot be trusted, if they cannot."""
+    notes: tuple[str, ...] = ()
+    """Of lines that look like rows, and were not read as such."""
+
+    @property
+    def filled(self) -> list[int]:
+        """The columns that hold anything."""
+        return [place for place in range(len(self.names)) if self.cells[place].any()]
 
     def find(self, wanted: str) -> int:
         """The column with this name, in any letter case, or with this number, counted from 1."""
@@ -51,9 +69,10 @@ class Table:
             raise InputError(f"{self.path}: {self.misfit}. Give columns by number, from 1 to {len(self.names)}.")
         raise InputError(f"{self.path} has no column {wanted!r}. Its columns are {listing(self.names)}.")
 
-    def columns(self, places: dict[str, int]) -> tuple[dict[str, Column], list[int]]:
-        """These columns over the rows that have a value in each, and the lines of the rows that have not."""
-        text = {role: self.cells[place] for role, place in places.items()}
+    def columns(self, places: dict[str, int]) -> tuple[dict[str, Column], tuple[str, ...]]:
+        """These columns over the rows that have a value in each, and notes of the lines that were left out."""
+        totals = self._totals(list(places.values()))
+        text = {role: self.cells[place].drop(totals) for role, place in places.items()}
         missing = pd.concat([column.str.fullmatch(MISSING) for column in text.values()], axis=1).any(axis=1)
         if missing.all():
             raise InputError(
@@ -64,10 +83,36 @@ class Table:
             role: Column(str(self.path), self.names[places[role]], column[~missing], commas)
             for role, column in text.items()
         }
-        return found, missing.index[missing].tolist()
+        dropped = _noted(missing.index[missing].tolist(), "with a missing value dropped")
+        return found, (*dropped, *_noted(totals, "of totals or means left out"), *self.notes)
+
+    def _totals(self, places: list[int]) -> list[int]:
+        """The last lines, if a word says so that no other row has, or the very last if it is the sum of the others."""
+        last, rest = self.cells.tail(min(_LAST_ROWS, len(self.cells) - 2)), self.cells.head(-_LAST_ROWS).tail(1000)
+        named = [
+            line
+            for line, row in last.iterrows()
+            if any(_SUMMARY.fullmatch(cell) and not rest[place].eq(cell).any() for place, cell in row.items())
+        ]
+        if (
+            named
+            or len(self.cells) <= _LAST_ROWS
+            or not all(NUMBER.fullmatch(last[place].iloc[-1]) for place in places)
+        ):
+            return named
+        for place in places:
+            *others, total = pd.to_numeric(self.cells[place].str.replace(",", "."), errors="coerce").to_numpy(float)
+            # In a series that doubles, each value is nearly the sum of those before it.
+            if not (total and np.isclose(np.nansum(others), total, 1e-9, 0) and not np.isclose(2 * others[-1], total)):
+                return []
+        return [self.cells.index[-1]]
 
     def _has_decimal_commas(self) -> bool:
         return bool(self.cells.head(1000).stack().str.fullmatch(DECIMAL_COMMA).any())
+
+
+def _noted(lines: list[int], what: str) -> tuple[str, ...]:
+    return (f"{len(lines):,} row{'s' * (len(lines) > 1)} {what}, at line {listing(lines, 6)}",) * bool(lines)
 
 
 def read_table(path: Path) -> Table:
@@ -96,42 +141,38 @@ def read_table(path: Path) -> Table:
         width -= 1
     misfit = f"its header has {len(header)} names over {width} columns" if len(header) not in (0, width) else ""
     names = [name or f"column {i + 1}" for i, name in enumerate(header if header and not misfit else [""] * width)]
-    return Table(path, names, cells.iloc[:, :width], misfit)
+    numeric = [place for place, cell in enumerate(cells.iloc[0, :width]) if NUMBER.fullmatch(cell)]
+
+    def like_data(lines: Rows, enough: Callable[[Iterable[object]], bool]) -> list[int]:
+        whole = {number: row for number, row in lines.items() if len(row) >= width and not any(row[width:])}
+        return [number for number, row in whole.items() if enough(NUMBER.fullmatch(row[place]) for place in numeric)]
+
+    skipped = like_data({number: row for number, row in rows.items() if number < first}, any)
+    notes = _noted(like_data(comments, all), "commented out") + _noted(skipped, "with numbers taken for a heading")
+    return Table(path, names, cells.iloc[:, :width], misfit, notes)
 
 
 def _text_rows(path: Path) -> tuple[Rows, Rows]:
-    """The rows, and apart from them the first comments."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except UnicodeDecodeError as error:
-        raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx.") from error
+    """The rows, and apart from them the comments."""
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    lines = io.StringIO(text, newline=None).read().split("\n")
     _check_rows(len(lines) - 1000, path)
     plain = ["" if _COMMENT.match(line) else line for line in lines]
     separator = _separator([line for line in plain if line.strip()][-50:], path)
-    comments = [line.lstrip("#%/ ").replace('"', "") if _COMMENT.match(line) else "" for line in lines[:1000]]
-    return _rows(plain, separator, path), _rows(comments, separator, path)
+    remarks = (
+        (number, line.lstrip("#%/ ").replace('"', "")) for number, line in enumerate(lines, 1) if _COMMENT.match(line)
+    )
+    comments = {number: [cell.strip() for cell in line.split(separator.strip(" ") or None)] for number, line in remarks}
+    return _rows(plain, separator, path), comments
 
 
 def _workbook_rows(path: Path) -> tuple[Rows, Rows]:
-    """Those of the first sheet."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked > 3 * MOST_BYTES:
-            raise InputError(f"{path} unpacks to over the limit of {3 * MOST_BYTES // 10**6} MB for a workbook.")
-        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which do not matter here
-            sheet = pd.read_excel(path, header=None, dtype=object, engine="openpyxl").fillna("")
-    except (InputError, OSError):
-        raise
-    except Exception as error:
-        raise InputError(f"Cannot read {path}: it is not a workbook ({brief(error)}).") from error
-    _check_rows(len(sheet) - 1000, path)
-    sheet = sheet.loc[:, (sheet != "").any()]
-    rows = {line: [str(cell).strip() for cell in row] for line, row in enumerate(sheet.to_numpy().tolist(), 1)}
-    rows = {line: row for line, row in rows.items() if any(row) and not _COMMENT.match(row[0])}
-    if sheet.shape[1] < 2 or not any(NUMBER.fullmatch(cell) for row in rows.values() for cell in row):
-        raise InputError(f"The first sheet of {path} has no rows of numbers in two or more columns.")
-    return rows, {}
+    every = workbook_rows(path, 3 * MOST_BYTES, MOST_CELLS)
+    _check_rows(len(every) - 1000, path)
+    rows = {line: row for line, row in every.items() if not _COMMENT.match(next(filter(None, row)))}
+    if not any(sum(map(bool, row)) > 1 and any(map(NUMBER.fullmatch, row)) for row in rows.values()):
+        raise InputError(f"The first visible sheet of {path} has no rows of numbers in two or more columns.")
+    return rows, {line: [cell.lstrip("#%/ ") for cell in row] for line, row in every.items() if line not in rows}
 
 
 def _check_rows(count: int, path: Path) -> None:
@@ -193,7 +234,7 @@ def _first_row_of_data(rows: Rows, path: Path) -> int:
     for number, row in rows.items():
         found = [row[i] for i in numeric if i < len(row)]
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in found)
-        words = any(not NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell) for cell in found)
+        words = any(not any(kind.fullmatch(cell) for kind in (NUMBER, MISSING, _DAMAGED)) for cell in found)
         # Under a header, a row with any number in it is data, so that a damaged first row is reported and not skipped.
         if numbers and (after_header or not words):
             return number
@@ -208,5 +249,10 @@ def _trimmed(row: list[str]) -> list[str]:
 def _header(above: list[list[str]]) -> list[str]:
     """The names among the lines above the data: the last line with several, unless that one is a row of units."""
     named = [row for row in above if len(row) > 1]
-    has_units = len(named) > 1 and len(named[-1]) <= len(named[-2]) and any(map(_UNIT.fullmatch, named[-1]))
+    has_units = len(named) > 1 and len(named[-1]) <= len(named[-2]) and _are_units(named[-1], named[-2])
     return named[-1 - has_units] if named else []
+
+
+def _are_units(row: list[str], above: list[str]) -> bool:
+    has_gap = any(upper and not lower for upper, lower in zip(above, row, strict=False))
+    return has_gap or any(map(_UNIT.fullmatch, filter(None, row))) or all(map(_SYMBOL.fullmatch, row))

@@ -58,9 +58,14 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def spaced_coordinates(result: xr.Dataset) -> list[str]:
+    """Files list their coordinates with spaces between, so these go as plain variables, and `load` puts them back."""
+    return [str(name) for name in result.coords if name not in result.dims and len(str(name).split()) != 1]
+
+
 def write_netcdf(result: xr.Dataset, path: Path) -> None:
     # Built in memory, so that a full disk is an OSError here rather than a failure inside HDF5's clean-up.
-    path.write_bytes(result.drop_encoding().to_netcdf(engine="h5netcdf"))
+    path.write_bytes(result.reset_coords(spaced_coordinates(result)).drop_encoding().to_netcdf(engine="h5netcdf"))
 
 
 def write_npz(result: xr.Dataset, path: Path) -> None:
@@ -116,6 +121,7 @@ def load(path: str | os.PathLike[str], *, verify: bool = False) -> xr.Dataset:
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot load {path}: it is damaged, or not a {kind} ({brief(error)}).") from error
     schema.check(result, str(path))
+    result = result.set_coords([name for name in schema.settings(result).get("axes", []) if name in result.data_vars])
     if missing := schema.what_is_missing(result):
         warnings.warn(f"{path} is {missing}.", stacklevel=2)
     return result

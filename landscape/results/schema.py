@@ -13,6 +13,8 @@ from landscape.errors import InputError
 FORMAT_VERSION = 2
 WITHIN = 1e-4
 """By default, a run has converged when this share of its way down is left."""
+ARRIVED = 1e-3
+"""A run has arrived once it is within this share of the loss's scale of its minimum."""
 FEW_RUNS = 12
 """Up to this many paths are shown one by one, with their fits. More are a swarm."""
 CURVES = ("uncertainty", "spectrum", "sharpness")
@@ -31,7 +33,7 @@ RESERVED_NAMES = frozenset(
     | {prefix + part for prefix in ("data_", "curve_") for part in ("x", "y", "point")}
     | {"data_fit", "data_trend", "sampled", "computed", "missing", "safe_low", "safe_high", "wave"}
     | {f"minimum_{part}" for part in ("errors", "loose", "at_bound", "period", "alias_of", "colour", "kink", "tied")}
-    | {"start_loss", "steps_to_target", "final_sharpness", "settled_loss"}
+    | {"start_loss", "steps_to_target", "final_sharpness", "settled_loss", "tried_low", "tried_high"}
 )
 _PARAMETER = "param."
 
@@ -120,12 +122,17 @@ def tuned_axes(result: xr.Dataset) -> list[str]:
     """The axes that are settings of the optimiser."""
     if not descents(result):
         return []
-    return [name for name in axis_names(result) if name != "seed" and name not in parameter_names(result)]
+    return [name for name in axis_names(result) if name != "seed" and name not in parameter_axes(result)]
 
 
 def parameter_names(result: xr.Dataset) -> list[str]:
     """Of a result of runs. Training lists only those on its axes, since a network may have millions."""
     return settings(result)["started"] if result.attrs["kind"] == "training" else result["parameter"].values.tolist()
+
+
+def parameter_axes(result: xr.Dataset) -> list[str]:
+    """What each of those is called as an axis."""
+    return list(map(axis_for, parameter_names(result)))
 
 
 def slice_record(result: xr.Dataset) -> dict[str, Any]:

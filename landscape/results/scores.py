@@ -15,7 +15,9 @@ from landscape.results.shares import wilson_interval
 def changing_constants(result: xr.Dataset) -> list[str]:
     """The axes along which the loss itself changes, and its minima with it."""
     fixed = schema.settings(result)["problem"]["fixed"]
-    return [name for name in schema.axis_names(result) if name in fixed and np.ptp(result[name].values)]
+    return [
+        name for name in schema.axis_names(result) if schema.parameter_of(name) in fixed and np.ptp(result[name].values)
+    ]
 
 
 def of_minimum(result: xr.Dataset, variable: str) -> xr.DataArray:

@@ -7,17 +7,20 @@ import numpy as np
 import xarray as xr
 
 from landscape.errors import listing
-from landscape.results import schema
+from landscape.results import schema, scores
+from landscape.results.status import Status
 
 _MOST_STARTS_TOLD = 12  # the first few of a network's weights say nothing
 
 
-def assignments(pairs: Iterable[tuple[str, float]], digits: int = 4, most: int = 6) -> str:
+def assignments(pairs: Iterable[tuple[str, float]], digits: Any = 4, most: int = 6) -> str:
     """
     >>> assignments({"a": 1.0, "b": 0.571242}.items())
     'a = 1, b = 0.5712'
     """
-    return listing([f"{name} = {value:.{digits}g}" for name, value in pairs], most)
+    given = list(pairs)
+    counts = np.broadcast_to(digits, len(given))
+    return listing([f"{name} = {value:.{count}g}" for (name, value), count in zip(given, counts, strict=True)], most)
 
 
 def describe_problem(result: xr.Dataset) -> str:
@@ -34,6 +37,17 @@ def describe_problem(result: xr.Dataset) -> str:
         for name, (low, high) in problem.get("bounds", {}).items()
     ]
     return "; ".join([text, *([listing(spans)] if spans else []), *problem.get("notes", [])])
+
+
+def describe_columns(result: xr.Dataset) -> str:
+    """Which of a table's columns stands for what."""
+    if not (columns := schema.settings(result)["problem"].get("columns")):
+        return ""
+    roles = [f"{role} is {column!r}" for role, column in sorted(columns, key=lambda pair: pair[0] != "x")]
+    count = 1 + schema.settings(result)["problem"]["weighted"]
+    inputs = [role for role, _ in columns[count:]]
+    which = f"{listing(inputs)} {'are columns' if len(inputs) > 1 else 'is the only column'}"
+    return f"columns: {', '.join(roles)}; in the formula, {which}, and any other name is a parameter"
 
 
 def describe_search(result: xr.Dataset) -> list[str]:
@@ -69,7 +83,10 @@ def grid_title(result: xr.Dataset) -> str:
     settings = schema.settings(result)
     if settings.get("profiled"):
         return f"A profile of the loss, minimised over {listing(settings['profiled'], 4)}"
-    hidden = set(settings["problem"]["start"]) - {*schema.axis_names(result), *settings["problem"]["fixed"]}
+    hidden = set(settings["problem"]["start"]) - {
+        *map(schema.parameter_of, schema.axis_names(result)),
+        *settings["problem"]["fixed"],
+    }
     return "A slice of the loss" if hidden or schema.slice_record(result) else "The loss landscape"
 
 
@@ -84,7 +101,11 @@ def describe_start(result: xr.Dataset) -> str:
     settings = schema.settings(result)
     problem, centred = settings["problem"], settings.get("centred_phases", [])
     profiled = settings.get("profiled", [])
-    values = {name: value for name, value in problem["start"].items() if name not in (*settings["axes"], *profiled)}
+    values = {
+        name: value
+        for name, value in problem["start"].items()
+        if name not in (*map(schema.parameter_of, settings["axes"]), *profiled)
+    }
     values |= {name: value for name, value in _selected(result).items() if name in problem["start"]}
     if result.attrs["kind"] == "grid":
         return describe_section(values, profiled)
@@ -116,7 +137,7 @@ def _selected(result: xr.Dataset) -> dict[str, float]:
 
 def settings_of(result: xr.Dataset, descent: Mapping[str, Any]) -> dict[str, Any]:
     """An optimiser's arguments, batch size and seed, but for those that vary within this result."""
-    names, parameters = schema.settings(result)["axes"], schema.parameter_names(result)
+    names, parameters = schema.settings(result)["axes"], schema.parameter_axes(result)
     own = {**descent["arguments"], "batch_size": descent["batch_size"], "seed": descent["seed"]}
     own = {name: value for name, value in own.items() if name not in names or name in parameters}
     return own | {name.removeprefix("optimizer."): v for name, v in _selected(result).items() if name not in parameters}
@@ -126,13 +147,15 @@ def describe_descent(result: xr.Dataset, descent: Mapping[str, Any]) -> str:
     """Whose run it is: the user's own optimiser, or one that was scaled for them."""
     parts, own = [descent["optimizer"]], settings_of(result, descent)
     batch_size, seed = own.pop("batch_size", -1), own.pop("seed", None)
+    if parts == ["nesterov"] and own.get("momentum") == 0:
+        parts = ["nesterov, which with no momentum is plain descent"]
     for name, value in own.items():
         parts.append(f"{name.replace('_', ' ')} {f'{value:.4g}' if isinstance(value, float) else value}")
     if descent["schedule"]:
         parts.append(f"{descent['schedule']} schedule")
     if batch_size != -1:
         parts.append(f"batches of {batch_size}" if batch_size else "full batch")
-    if batch_size and seed is not None:
+    if (batch_size or descent.get("noisy")) and seed is not None:
         parts.append(f"seed {seed}")
     fewest, most = descent["steps"]
     parts.append(f"{most:,} steps" if fewest == most else f"{fewest:,} to {most:,} steps")
@@ -186,7 +209,13 @@ def describe_curve(result: xr.Dataset) -> tuple[str, list[str]]:
 
 
 def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
-    lines = [describe_problem(result), describe_sampling(result), *describe_search(result), describe_start(result)]
+    lines = [
+        describe_problem(result),
+        describe_columns(result),
+        describe_sampling(result),
+        *describe_search(result),
+        describe_start(result),
+    ]
     lines += [describe_refining(result), schema.what_is_missing(result)]
     if schema.slice_record(result) and schema.descents(result) and result.attrs["kind"] != "training":
         lines.append("the runs keep to the slice, so a minimum here need not be one of the whole problem")
@@ -229,3 +258,41 @@ def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(over="ignore", invalid="ignore"):
         faint = result["minimum_sharpness"].values[:, None] * params**2 < 1e-12 * descent["loss_scale"]
     return losses, np.where(faint & (np.abs(params) <= 1e-10 * unit), 0, params)
+
+
+def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
+    """By minimum and parameter: enough significant digits to give the minimum's loss to six of its own."""
+    losses, params = without_noise(result)
+    scale = next(iter(schema.descents(result).values()))["loss_scale"]
+    allowed = 5e-7 * np.clip(np.abs(losses), 1e-3 * scale * (losses == 0), None)
+    with np.errstate(all="ignore"):
+        last_digit = np.sqrt(8 * allowed / result["minimum_sharpness"].values / params.shape[1])
+        digits = np.floor(np.log10(np.abs(params))) + 1 - np.floor(np.log10(last_digit))[:, None]
+    on_kink = np.isnan(result["minimum_sharpness"].values)[:, None]
+    return np.clip(np.where(on_kink, 8, np.nan_to_num(digits, nan=least)), least, 17).astype(int)
+
+
+def not_yet_arrived(result: xr.Dataset) -> xr.DataArray:
+    """Whether each run is labelled with a minimum, and was still well above it when its steps ran out."""
+    scale = next(iter(schema.descents(result).values()))["loss_scale"]
+    return result["final_loss"] - scores.of_minimum(result, "minimum_loss") > schema.ARRIVED * scale
+
+
+def describe_arrivals(result: xr.Dataset, count: int) -> str:
+    """For so many runs that have `not_yet_arrived`."""
+    jitter = any(item.get("noisy") or item["batch_size"] for item in schema.descents(result).values())
+    jitter = jitter or bool(np.any(result.get("minimum_kink", False)))
+    return bool(count) * (
+        f"{count:,} labelled run{'s' * (count > 1)} had not yet arrived when the steps ran out"
+        f"{', or only jittered about the minimum' * jitter}. A label says where a run gets to if it is left to run."
+    )
+
+
+def describe_lowest(result: xr.Dataset) -> str:
+    """The lowest loss that is known, if no minimum in the table has it."""
+    if (lowest := schema.settings(result).get("lowest")) is None or scores.has_the_best(result):
+        return ""
+    status = Status[lowest["status"].upper()]
+    where = assignments(lowest["params"].items(), 9)
+    rest = ", so minimum 0 is not the best fit" * bool(result.sizes["minimum"])
+    return f"Runs that reached no minimum lead as low as {lowest['loss']:.6g} ({status.label}, at {where}){rest}."

@@ -115,6 +115,8 @@ class Descender:
                     constants = put((scale, self.dtype.type(self.loss_scale), self.dtype.type(steps)))
                     stepper = Stepper(method, Setting(data, *constants), pace, spend)
                     set_rows(paths, members, self._run_alike(stepper, shape, rows_of(runs, members), samples(steps)))
+        # How far a NaN has spread depends on when its run was dropped, and so on the others in its tile.
+        paths.params[np.isnan(paths.params).any(axis=2)] = np.nan
         fixed = list(self.surface.objective.fixed)
         paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
         return paths

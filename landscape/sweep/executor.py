@@ -145,7 +145,7 @@ class _Threads:
         _current_block.set(self._running.setdefault(number, _Block(self._stop)))
         _supervisor.set(self._supervisor and _Supervisor(self._supervisor.stop))
         try:
-            with self._devices.least_busy():
+            with self._devices.least_busy(), np.errstate(all="ignore"):  # runs overflow as a matter of course
                 return self._work(number)
         finally:
             del self._running[number]

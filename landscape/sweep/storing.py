@@ -23,7 +23,7 @@ from landscape.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.errors import InputError, brief
 from landscape.results import schema
 from landscape.results.boxes import Boxes
-from landscape.results.files import replacing
+from landscape.results.files import replacing, spaced_coordinates
 from landscape.results.ledger import FOLDER, JOURNAL, MANIFEST, ROOT, SIGHTING, Ledger, Record, line_of, read_manifest
 from landscape.results.stores import array_at, blank_for
 from landscape.sweep.executor import Execution, run_blocks
@@ -204,7 +204,7 @@ class Store:
                 array_at(self.path / str(name), "r+").update_attributes(
                     {key: np.asarray(value).tolist() for key, value in variable.attrs.items()}
                 )
-        further = [str(name) for name in result.coords if name not in result.dims]
+        further = [str(name) for name in result.coords if name not in (*result.dims, *spaced_coordinates(result))]
         with warnings.catch_warnings():
             # Zarr warns of our own folder, and that consolidated metadata, which xarray asks for, is an extension.
             warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)

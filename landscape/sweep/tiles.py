@@ -14,8 +14,12 @@ import jax
 import jaxlib.version
 import numpy as np
 
+from landscape.kernels.descend import begin
+from landscape.kernels.newton import minimise_each
 from landscape.kernels.objective import Objective
-from landscape.kernels.response import Subject
+from landscape.kernels.response import Subject, respond
+from landscape.kernels.settle import settle
+from landscape.kernels.subgradient import walk
 from landscape.numerics.hardware import on_cpu, on_owner
 from landscape.sweep.executor import checkpoint
 from landscape.sweep.lapack import STACKS_CAN_HANG, call_unstacked
@@ -30,6 +34,9 @@ _SECONDS_WITH_WAITING = 0.4  # for the calls of an accelerator's other threads
 _REPEATABLE = (("xla_gpu_deterministic_ops", True),)
 # In jaxlib 0.10, this pass can give a wrong sum of a matrix product's squares.
 _GUARDED = (("xla_disable_hlo_passes", "dot-library-rewriter"),) if jaxlib.version.__version_info__ < (0, 12) else ()
+# These kernels usually take longer to compile than to run. The older code generator needs half the time.
+_BRIEF = (begin, minimise_each, respond, settle, walk)
+_QUICK_TO_COMPILE = (("xla_cpu_use_fusion_emitters", False),) if jaxlib.version.__version_info__ < (0, 11) else ()
 _building = threading.Lock()
 
 
@@ -46,7 +53,8 @@ def tiled_on(kernel: Kernel) -> Kernel:
 def _for_this_device(kernel: Kernel, in_axes: InAxes, cpu_options: Options) -> Kernel:
     with _building:  # two threads that built it at once would each compile their own
         if on_cpu():
-            return _tiled(kernel, in_axes, tuple((dict(_GUARDED) | dict(cpu_options)).items()))
+            quick = _QUICK_TO_COMPILE if kernel in _BRIEF else ()
+            return _tiled(kernel, in_axes, tuple(dict((*_GUARDED, *quick, *cpu_options)).items()))
         return partial(on_owner, _fetched, _tiled(kernel, in_axes, _REPEATABLE))
 
 

@@ -69,7 +69,7 @@ def test_tolerances_follow_the_problem(function, widths, units):
         pytest.param(lambda u, v: u + v * v, {"diverged": 25}, 0, id="endless slope"),
         pytest.param(lambda u, v: 1 + 0 * u, {"flat": 25}, 0, id="constant"),
         pytest.param(lambda u, v: -jnp.exp(-50 * (u * u + v * v)), {"minimum": 1, "flat": 24}, 1, id="narrow well"),
-        pytest.param(lambda u, v: abs(u - 0.3141) + v * v, {"unresolved": 25}, 0, id="kink"),
+        pytest.param(lambda u, v: abs(u - 0.3141) + v * v, {"minimum": 25}, 1, id="kink"),
         pytest.param(lambda u, v: (u - 1e7) ** 2 + v * v, {"minimum": 25}, 1, id="distant minimum"),
         pytest.param(lambda u, v: u - jnp.log(u) + v * v, {"minimum": 10, "diverged": 15}, 1, id="half a domain"),
     ],

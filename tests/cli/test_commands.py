@@ -319,6 +319,7 @@ cli.main()
 
 
 def test_a_second_command_compiles_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.chdir(tmp_path)
     code = f"""
 import atexit, sys

@@ -22,7 +22,10 @@ PAGES = "".join(
 def found(request, tmp_path):
     name = request.node.name.removeprefix("test_")
     script = ROOT / "experiments" / f"{name}.py"
-    subprocess.run([sys.executable, "-W", "error", script, "--small", "--out", tmp_path], check=True)
+    subprocess.run(
+        [sys.executable, "-W", "error", "-W", "ignore:Error reading persistent", script, "--small", "--out", tmp_path],
+        check=True,
+    )
     for figure in [*tmp_path.glob("*.png"), *tmp_path.glob("*.gif")]:
         assert f"(figures/{figure.name})" in PAGES
         with Image.open(figure) as image:

@@ -44,7 +44,7 @@ def visit(browser):
         page.on("console", lambda message: message.type in ("error", "warning") and complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(error.stack))
         page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        own = ("data:", "blob:", address.split("#")[0])
+        own = ("data:", "blob:", address.split("?")[0])
         page.on("request", lambda request: request.url.startswith(own) or complaints.append(request.url))
         page.goto(address)
         assert settled(page) == state, page.inner_text("#status")

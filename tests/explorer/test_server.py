@@ -5,6 +5,7 @@ import http.client
 import json
 import signal
 import socket
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,6 +14,7 @@ import pytest
 from browser import explorer
 
 from landscape.cli.main import run
+from landscape.explorer.access import forwarding_page, own_token
 from landscape.explorer.server import MOST_BYTES, MOST_TABS, listen
 
 
@@ -23,10 +25,12 @@ def server():
         assert server.process.poll() is None
 
 
-def fetch(server, path="/", method="GET", body=None, **headers):
+def fetch(server, path="/", method="GET", body=None, query=None, **headers):
     connection = http.client.HTTPConnection(urlsplit(server.address).netloc)
     try:
-        connection.request(method, path, body, headers)
+        connection.request(
+            method, f"{path}?{urlsplit(server.address).query if query is None else query}", body, headers
+        )
         response = connection.getresponse()
         return response.status, response.read()
     finally:
@@ -47,7 +51,7 @@ def converse(server, talk):
         async with aiohttp.ClientSession() as client:
 
             async def connect(**options):
-                return await client.ws_connect(server.address + "socket", max_msg_size=0, **options)
+                return await client.ws_connect(server.address.replace("?", "socket?"), max_msg_size=0, **options)
 
             link = await connect()
             [introduction] = await heard(link, "introduction")
@@ -74,6 +78,20 @@ def test_other_hosts_and_origins_are_refused(server):
             await connect(origin="http://example.com")
 
     converse(server, talk)
+
+
+def test_nothing_of_the_data_is_served_without_the_token(server):
+    token = urlsplit(server.address).query
+    for query in ("", "token=", token[:-1], token + "0", "token=%ff%00"):
+        assert {fetch(server, path, query=query)[0] for path in ("/", "/index.html", "/socket")} == {403}
+    assert token.encode() not in fetch(server, query="")[1]
+
+
+def test_the_token_outlasts_the_server_and_only_its_owner_can_read_it(server):
+    assert urlsplit(server.address).query == f"token={own_token()}"
+    page = Path(urlsplit(forwarding_page(server.address, 1)).path)
+    assert server.address in page.read_text()
+    assert {path.stat().st_mode & 0o077 for path in (page.parent, *page.parent.iterdir())} == {0}
 
 
 def test_only_the_pages_own_files_are_served(server):

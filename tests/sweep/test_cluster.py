@@ -241,7 +241,7 @@ def test_a_local_cluster_stays_on_loopback_and_leaves_nothing_running(tmp_path):
 def test_without_dask_only_clusters_are_refused(tmp_path):
     script = """
 import sys
-sys.modules["dask"] = sys.modules["distributed"] = None
+sys.modules["distributed"] = None  # xarray needs Dask itself if it is installed
 from landscape.cli.main import run
 grid = "grid --vary a=0:1:3 --vary b=0:1:3".split()
 assert [run([*grid, *more]) for more in (["--workers", "2"], ["--scheduler", "x"], ["--store", "s"])] == [2, 2, 0]

@@ -58,7 +58,7 @@ def test_an_accelerators_tiles_are_not_much_larger_than_the_sweep(monkeypatch):
         assert tile(10**6) == 256
 
 
-def test_an_accelerator_is_used_by_one_thread_at_a_time(monkeypatch):
+def test_an_accelerator_is_used_by_one_thread(monkeypatch):
     inside, crowds, threads, compiled = [], set(), set(), tiles._tiled
 
     def watched(function, *arguments):
@@ -75,7 +75,8 @@ def test_an_accelerator_is_used_by_one_thread_at_a_time(monkeypatch):
     noisy = ls.Descent(partial(optax.noisy_sgd, key=0), 0.01, batch_size=50, steps=20)  # its state holds a key
     job = partial(ls.basins, ls.sinusoid(), {"b": np.linspace(0.8, 1.2, 24)}, noisy)
     xr.testing.assert_identical(job(block_size=2), job(threads=1))
-    assert len(threads) > 3
+    assert len(threads) == 1
+    assert threading.get_ident() not in threads
     assert crowds == {1}
 
 
@@ -96,3 +97,17 @@ def test_tiles_and_blocks_follow_the_smallest_memory(monkeypatch):
     tile, block = sizes(2**28)
     assert sizes(2**30) == (4 * tile, 4 * block)
     assert sizes(2**30, 2**28) == (tile, block)
+
+
+def test_the_callers_settings_reach_the_thread_that_owns_an_accelerator(monkeypatch):
+    seen = []
+
+    def schedule(step):
+        seen.append((threading.current_thread().name, jax.default_matmul_precision.value))
+        return 0.01 * 0.999**step
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    with jax.default_matmul_precision("highest"):
+        ls.descend(ls.open_problem("saddle"), {"x": [1, 2]}, ls.Descent("adam", schedule, steps=3))
+    [(thread, precision)] = set(seen)
+    assert (thread.startswith("landscape-card"), precision) == (True, "highest")

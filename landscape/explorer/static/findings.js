@@ -6,7 +6,7 @@ import { byId, digitsFor, element, figure, percent, spoken, swatch, whereIs } fr
 
 export function showLegend({ legend, minima, scale, description }) {
   const items = legend.map(({ colour, share, minimum, title, detail, lost }) => {
-    title ??= `${minimum}: loss ${figure(minima.loss[minimum])}${minima.degenerate[minimum] ? ", a family" : ""}`;
+    title ??= `${minimum}: loss ${figure(minima.loss[minimum])}${minima.degenerate[minimum] ? ", a family" : ""}${minima.kink[minimum] ? ", on a kink" : ""}`;
     const parts = [element("span", {}, title), element("span", {}, percent(share)), element("small", {}, detail ?? whereIs(minima, minimum).replaceAll("\u00a0", ""))];
     return element("li", lost ? { title: detail } : {}, swatch(colour), ...parts.slice(0, lost ? 2 : 3));
   });
@@ -53,6 +53,7 @@ export function cellText(about, view, picture, { index, start }) {
   const facts = [
     picture.start_loss && `starting loss ${figure(picture.start_loss[index])}`,
     picture.computed[index] ? `final loss ${figure(picture.final_loss[index])}` : "filled in, not run",
+    picture.late[index] && "not yet arrived",
     Number.isFinite(picture.cost?.[index]) && `${figure(picture.cost[index])} ${view.shade} to converge`,
   ];
   const outcome = basin < 0 ? `${label}: ${meaning}` : `minimum ${basin}: loss ${figure(minima.loss[basin])}, at ${whereIs(minima, basin)}`;

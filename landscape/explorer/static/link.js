@@ -15,7 +15,7 @@ function unpacked(buffer) {
 }
 
 export function connect(handlers) {
-  const socket = new WebSocket(`ws://${location.host}/socket`);
+  const socket = new WebSocket(`ws://${location.host}/socket${location.search}`);
   const newest = {};
   let count = 0;
   socket.binaryType = "arraybuffer";

@@ -48,7 +48,7 @@ export class Player {
     this.run = run;
     const [label, meaning] = this.about.statuses[run.status];
     const ending = run.basin < 0 ? `${label}: ${meaning}` : `in the basin of loss ${figure(run.minima.loss[0])}, at ${whereIs(run.minima, 0)}`;
-    this.say("ready", swatch(run.colour), `The run from ${from} ends ${ending}`);
+    this.say("ready", swatch(run.colour), `The run from ${from} ends ${ending}${run.late ? ". It had not yet arrived when its steps ran out" : ""}`);
     byId("frame").max = run.frame_step.length - 1;
     this.seek(run.frame_step.length - 1);
   }

@@ -33,8 +33,8 @@ export const percent = (share) => (share < 0.001 ? "<0.1%" : `${(100 * share).to
 export const spoken = (name) => (["learning_rate", "batch_size"].includes(name) ? name.replace("_", " ") : name);
 
 export function assignments(names, values, hidden = [], digits = 4) {
-  const all = names.flatMap((name, at) => (hidden.includes(name) ? [] : [`${name}\u00a0=\u00a0${figure(values[at], digits)}`]));
+  const all = names.flatMap((name, at) => (hidden.includes(name) ? [] : [`${name}\u00a0=\u00a0${figure(values[at], digits[at] ?? digits)}`]));
   return all.slice(0, 6).join(", ") + (all.length > 6 ? ", …" : "");
 }
 
-export const whereIs = (minima, index) => assignments(minima.names, minima.params[index], minima.fixed);
+export const whereIs = (minima, index) => assignments(minima.names, minima.params[index], minima.fixed, minima.digits[index]);
