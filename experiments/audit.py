@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -83,22 +84,33 @@ def long_runs(case: Case, descent: ls.Descent, starts: np.ndarray, steps: int) -
         return np.asarray(jax.jit(program, compiler_options={"xla_disable_hlo_passes": "dot-library-rewriter"})(starts))
 
 
+class Minimum(NamedTuple):
+    params: np.ndarray
+    loss: float
+    is_family: bool
+
+
+def minima_of(result) -> list[Minimum]:
+    return list(map(Minimum, *(result[f"minimum_{name}"].values for name in ("params", "loss", "degenerate"))))
+
+
 class Judge:
     """Where a long run has got to, from its loss and its place alone."""
 
     def __init__(self, case: Case, scale: float, is_noisy: bool) -> None:
         self.case, self.scale, self.is_noisy = case, scale, is_noisy
-        self.loss = jax.jit(jnp.vectorize(flat_loss(case), signature="(n)->()"))
+        compiled = jax.jit(jnp.vectorize(flat_loss(case), signature="(n)->()"))
+        self.loss = lambda points: np.asarray(compiled(points))
         self.derivatives = jax.jit(lambda at: (jax.grad(flat_loss(case))(at), jax.hessian(flat_loss(case))(at)))
 
     def _middle(self, path):
         points = np.array([path[1:].mean(axis=0), path[1 + np.argmin(self.loss(path[1:]))]])
         return points[np.argmin(self.loss(points))]
 
-    def reaches(self, path: np.ndarray, minimum) -> bool:
-        bottom, middle, losses = minimum.minimum_params.values, self._middle(path), np.asarray(self.loss(path[1:]))
-        height = float(self.loss(middle)) - minimum.minimum_loss.item()
-        typical = np.median(losses) - minimum.minimum_loss.item()
+    def reaches(self, path: np.ndarray, minimum: Minimum) -> bool:
+        bottom, middle, losses = minimum.params, self._middle(path), self.loss(path[1:])
+        height = float(self.loss(middle)) - minimum.loss
+        typical = np.median(losses) - minimum.loss
         # The chatter on a kink counts as noise.
         allowed = NEAR * self.scale + (np.ptp(losses) if self.is_noisy or self.case.has_kinks else 0)
         if not (
@@ -107,7 +119,7 @@ class Judge:
             return False
         if self.case.box:
             chord = self.loss(np.linspace(middle, bottom, 20))
-            return bool(minimum.minimum_degenerate) or chord.max() <= chord[0] + 1e-6 * self.scale
+            return bool(minimum.is_family) or chord.max() <= chord[0] + 1e-6 * self.scale
         # Copies by symmetry are one minimum, so a curve is in the well if it predicts alike.
         problem = self.case.problem
         there = problem.loss.model(problem.with_params(bottom).params, problem.data[0])
@@ -115,10 +127,12 @@ class Judge:
         return bool(apart <= 10 * abs(height) + 0.1 * NEAR * self.scale)
 
     def is_at_rest(self, path: np.ndarray, known: list) -> bool:
-        """In a minimum that any optimiser's map lists, or where a short Newton step ends in a proper well."""
+        """Where a short Newton step ends in a proper well, or else in a flat or kinked minimum that any map lists."""
         if not np.isfinite(path).all():
             return False
-        if any(self.reaches(path, minimum) for minimum in known):
+        lowest = float(self.loss(path[1:]).min())
+        odd = (item for item in known if item.is_family or self.case.box or self.case.has_kinks)
+        if any(self.reaches(path, minimum) for minimum in odd if abs(lowest - minimum.loss) < 0.1 * self.scale):
             return True
         middle = self._middle(path)
         size = np.maximum(np.abs(middle), 0.1)
@@ -126,11 +140,11 @@ class Judge:
         hessian, height = hessian * np.outer(size, size), np.median(self.loss(path[1:])) - self.loss(middle)
         if not np.isfinite(hessian).all() or np.linalg.eigvalsh(hessian)[0] < 1e-5 * self.scale:
             return False
-        return np.abs(np.linalg.pinv(hessian, rtol=0) @ (gradient * size)).max() < 1e-4 and height < NEAR * self.scale
+        return np.abs(np.linalg.pinv(hessian, rtol=0) @ (gradient * size)).max() < 1e-3 and height < NEAR * self.scale
 
     def upholds(self, path: np.ndarray, run, result, known: list) -> bool:
         if run.status == ls.Status.MINIMUM:
-            return self.reaches(path, result.isel(minimum=run.basin.item()))
+            return self.reaches(path, minima_of(result)[run.basin.item()])
         earlier, last = self.loss(path[[0, -1]])
         is_level = abs(earlier - last) < NEAR * self.scale or run.status == ls.Status.RUNAWAY
         return bool(is_level) and not self.is_at_rest(path, known)
@@ -140,7 +154,7 @@ def audit(name: str, case: Case, count: int, seed: int) -> dict[str, Counter]:
     table, tallies = case.starts(count, seed), {}
     chosen = optimisers(case)
     results = {label: ls.basins(case.problem, table, descent, threads=1) for label, descent in chosen.items()}
-    known = [item.isel(minimum=k) for item in results.values() for k in range(item.sizes["minimum"])]
+    known = [minimum for result in results.values() for minimum in minima_of(result)]
     for label, result in results.items():
         record, tally = json.loads(result.settings)["descent"], Counter(runs=count)
         descent, steps = chosen[label], HORIZON * record["steps"][0]

@@ -1,6 +1,9 @@
 """Independent answers, and problems that several tests use."""
 
+import json
+
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import landscape as ls
 
@@ -76,3 +79,37 @@ SMALL_CASES = {
 def small_case(name):
     formula, x, answer = SMALL_CASES[name]
     return ls.curve(formula, x, eval(formula, vars(np) | answer | {"x": x})), answer
+
+
+def ink(figure):
+    """For each panel that holds data, the share of its pixels that change when the data is hidden."""
+    canvas = FigureCanvasAgg(figure)
+    figure.set_dpi(40)
+    canvas.draw()
+    figure.set_layout_engine("none")
+    drawn, panels = (
+        np.array(canvas.buffer_rgba()),
+        [ax for ax in figure.axes if ax.axison and ax.get_label() != "<colorbar>"],
+    )
+    for ax in panels:
+        for artist in (*ax.lines, *ax.collections, *ax.images, *ax.patches):
+            artist.set_visible(False)
+    canvas.draw()
+    changed = (drawn != np.asarray(canvas.buffer_rgba())).any(axis=2)[::-1]
+    boxes = [ax.bbox.extents.round().astype(int) for ax in panels]
+    return [changed[bottom:top, left:right].mean() for left, bottom, right, top in boxes]
+
+
+def check_drawn(result, **view):
+    """Every panel shows data, and a map's panel is filled and has its axes' names."""
+    figure = ls.plot(result, **view)
+    labels, shares = " ".join(ax.get_xlabel() + " " + ax.get_ylabel() for ax in figure.axes), ink(figure)
+    assert shares
+    assert min(shares) > 0.002
+    names = json.loads(result.settings).get("axes", [])
+    if (
+        result.kind not in ("path", "uncertainty")
+        and len(result.coords.keys() & names & result.sizes.keys()) == len(names) == 2
+    ):
+        assert all(name.replace("_", " ") in labels.replace("_", " ") for name in names)
+        assert max(shares) > 0.5 or "seed" in names

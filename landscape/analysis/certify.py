@@ -15,8 +15,9 @@ from landscape.results.status import Status
 from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of, set_rows
 
-_NEAR = 0.05  # of the parameters' size: a fall within this makes a saddle, and one beyond it a plateau
-_DISTANCES = _NEAR * 1.7 ** np.arange(16)
+_NEAR = 0.05  # of the parameters' size: the first distance along a ray
+_LONGER, _HIGHEST_POWER = 1.7, 6.5
+_DISTANCES = _NEAR * _LONGER ** np.arange(16)
 _DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _DOUBTFUL = -1  # in place of a status
 _ALIKE = 1e-9  # ends whose losses are this close, as a share of the scale, are of one kind
@@ -171,7 +172,11 @@ class Certifier:
                 changed = ~(np.abs(changes) <= 1)
                 first = changed.argmax(axis=0)
                 falls = changes[first, np.arange(len(rows))] < -1
-                kinds = np.where((first == 0) & (distances is _DISTANCES), Status.SADDLE, Status.FLAT)
+                # A saddle falls as a power of the distance, and a plateau faster than any.
+                is_power = (
+                    (first == 0) & (changes[1] > changes[0] * _LONGER**_HIGHEST_POWER) & (distances is _DISTANCES)
+                )
+                kinds = np.where(is_power, Status.SADDLE, Status.FLAT)
                 status[rows[falls]] = kinds[falls]
                 has_edge[rows] |= changed.any(axis=0)
         return status, has_edge

@@ -21,6 +21,7 @@ _SCHEDULE_SAMPLES = 16
 _IN_VALLEY = 1e-2  # of the loss's scale, above the valley's far end
 _STALLED = 1e-5  # of the loss's scale, lost over most of the horizon
 _RESTING = 2e-3  # units over the tail, for an optimiser that is drawn to a point of its own
+_ROUGH = 2.5  # the factor by which the loss may stray from a parabola
 _CLIMB_ON_KINK, _CLIMB_WITH_NOISE = 0.05, 0.5  # of the loss's scale
 
 
@@ -70,6 +71,9 @@ class Credit:
         # Within a well, only its own stability matters. Anywhere else, a parting can throw the run far.
         harmless = np.where(is_minimum & (early <= rest.loss + near), rest.loss + near, -np.inf)
         parts = hurried | ((watch.parting > harmless) & ~(noisy & is_minimum))
+        if len(rows := np.flatnonzero(parts & is_minimum)):  # just below its stability limit, a run rings for long
+            ringing = self._part(rows)
+            parts[rows] = ~((ringing._losses.max(axis=1) <= (rest.loss + near)[rows]) & ringing._in_bowl)
         is_late = early - rest.loss > np.where(is_valley, _IN_VALLEY * scale, near)
         stalls = early - late < _STALLED * scale
         unstable = is_minimum & (rest.sharpness >= watch.stable)
@@ -123,8 +127,11 @@ class Credit:
         )
         if not behaviour.is_biased and len(rows := np.flatnonzero(status == Status.STALLED)):
             status[rows] = self._part(rows)._at_a_standstill()
+        is_open = np.isin(status, (Status.FLAT, Status.RUNAWAY)) & (not behaviour.searches_lines)
+        if len(rows := np.flatnonzero(is_open)):
+            status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
         finished = self._resting & behaviour.searches_lines
-        return status, np.where((status == Status.UNRESOLVED) & ~finished, np.where(circling, 10, 100), 0)
+        return status, np.where((status == Status.UNRESOLVED) & ~finished, 100, 0)
 
     def _at_a_standstill(self) -> np.ndarray:
         """An adaptive optimiser may only be waiting to forget large gradients, so it is started afresh from here."""
@@ -140,6 +147,17 @@ class Credit:
         afresh = self.runs._replace(start=self.tails.origin, steps=steps)
         points = replace(plan.descender, dtype=np.dtype(float)).descend(afresh, tail_steps).params
         return np.where(drift(points, free, scales.unit) * 5 * HORIZON < STILL, status, Status.UNRESOLVED)
+
+    def _is_rough(self) -> np.ndarray:
+        """Whether the loss is far from a parabola over a few of the optimiser's steps. It can then hop anywhere."""
+        origin, surface = self.tails.origin, self.plan.surface
+        afresh = self.runs._replace(start=origin, steps=np.ones_like(self.runs.steps))
+        step = self.plan.descender.descend(afresh, lambda _: np.ones(1, int)).params[:, 0] - origin
+        moves = np.eye(origin.shape[1])[surface.objective.free, None] * step
+        trials = np.clip(origin + np.multiply.outer([[1, -1], [3, -3]], moves), *surface.objective.limits)
+        near, far = np.abs(surface.losses(trials).mean(axis=1) - self._origin_loss)
+        is_parabola = (far > 9 * near / _ROUGH) & (far < 9 * near * _ROUGH)
+        return (~is_parabola & ~(np.maximum(near, far) < 1e-3 * LEVEL * self.plan.scales.loss)).any(axis=0)
 
     def _part(self, rows: np.ndarray) -> "Credit":
         return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))

@@ -111,6 +111,8 @@ class Plan:
         return np.where(batch_size > 0, np.clip(batch_size / (self.problem.points or 1), 0.02, 1), 1.0)
 
     def tie(self, loss: float) -> float:
+        """By how much a loss must be lower than this one to count as better."""
+        loss = loss if np.isfinite(loss) else 0.0
         return tie_at(loss, float(self.scales.loss)) + 10 * rounding_at(loss, self.scales)
 
     def runs_at(self, axes: Axes, index: np.ndarray) -> Runs:

@@ -50,7 +50,7 @@ def _runaway(result: xr.Dataset, survey: Survey) -> dict[str, Any] | None:
     best = min(
         result["minimum_loss"].values.min(initial=np.inf), survey.extremes.lowest[0] + ARRIVED * plan.scales.loss
     )
-    if not loss < best - (plan.tie(best) if np.isfinite(best) else 0):
+    if not loss < best - plan.tie(best):
         return None
     ends = (piece["final_loss"].values for piece in pieces(result))
     further = min(

@@ -341,3 +341,37 @@ main.main()
 def test_a_refined_map(landscape):
     assert "cells were run" in landscape("basins --vary b=0.6:2:400 --lr 0.01 --refine -o map.csv -o map.png").out
     assert {line.split(",")[3] for line in Path("map.csv").read_text().split()} == {"computed", "True", "False"}
+
+
+def test_a_search_that_finds_no_fit_says_so_first(landscape):
+    Path("line.csv").write_text("".join(f"{x},{2 * x + 1}\n" for x in range(32)))
+    assert landscape("basins line.csv --model a*exp(-x/tau)+k -o map.nc", status=1).out.startswith("No fit was found")
+
+
+def test_parameters_with_names_that_results_use(landscape):
+    Path("decay.csv").write_text("".join(f"{t},{3 * np.exp(-t / 2) + 1}\n" for t in range(32)))
+    command = "basins decay.csv --model start*exp(-x/steps)+rest --json"
+    for more in ("", "--vary steps=1.5,2.5 --optimizer lm --no-report"):
+        best = json.loads(landscape(f"{command} {more}").out)["minima"][0]
+        assert best["params"] == pytest.approx({"start": 3, "steps": 2, "rest": 1})
+
+
+def test_a_narrow_encoding_and_a_damaged_cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+
+    def grid(model):
+        command = [sys.executable, "-m", "landscape", "grid", "--model", model, "--vary", "a=0,1", "--bound", "a=0:2"]
+        done = subprocess.run([*command, "-o", tmp_path / "grid.nc"], capture_output=True, check=True)
+        assert done.stderr.count(b"\n") == 1
+        return done.stdout
+
+    assert b"0 <= a <= 2" in grid("exp(999*a*x)")
+    [entry] = tmp_path.glob("landscape/*evaluate*-cache")
+    entry.write_bytes(b"damaged")
+    grid("exp(999*a*x)")
+    assert entry.stat().st_size > 100
+    next(tmp_path.glob("landscape/*-atime")).unlink()
+    grid("sqrt(a*x*x)")
+    assert len(list(tmp_path.glob("landscape/*-atime"))) == len(list(tmp_path.glob("landscape/*-cache")))

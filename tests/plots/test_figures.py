@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.image import imread
+from support import check_drawn, ink
 
 import landscape as ls
 from landscape.plots.style import BEST
@@ -26,10 +26,15 @@ def legend_of(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def test_every_kind_of_result_is_drawn(results, tmp_path):
+def test_every_kind_of_result_is_drawn(results):
     for result in results.values():
-        ls.save(result, tmp_path / "figure.png")
-        assert imread(tmp_path / "figure.png").std() > 0.03
+        check_drawn(result)
+
+
+def test_empty_axes_would_not_pass():
+    figure = Figure()
+    figure.add_subplot().set(xlabel="b", title="nothing")
+    assert ink(figure) == [0]
 
 
 @pytest.mark.parametrize(("suffix", "start"), [(".png", b"\x89PNG"), (".svg", b"<?xml"), (".PDF", b"%PDF")])
@@ -74,8 +79,11 @@ def test_a_logarithmic_axis_is_drawn_as_one():
 @pytest.mark.parametrize("formula", ["log(a)*b*x", "0*a*b*x", "log(-a*a - 1)*b*x", "exp(300*a*b*x)", "a*b*x - 1e9"])
 @pytest.mark.parametrize("axes", [{"a": np.linspace(-1, 1, 8)}, {"a": np.linspace(-1, 1, 8), "b": np.arange(8)}])
 def test_losses_that_are_constant_vast_or_not_finite(formula, axes, tmp_path):
-    ls.save(ls.grid(ls.curve(formula, [1, 2], [1, 2]), axes), tmp_path / "figure.png")
-    assert imread(tmp_path / "figure.png").std() > 0.03
+    result = ls.grid(ls.curve(formula, [1, 2], [1, 2]), axes)
+    ls.save(result, tmp_path / "figure.png")
+    ax = drawn(result)
+    shown = ax.lines[0].get_ydata() if len(axes) == 1 else ax.collections[0].get_array()
+    np.testing.assert_array_equal(np.ma.filled(shown, np.nan), result.loss.where(abs(result.loss) < 1e150))
 
 
 def test_users_text_is_not_read_as_mathematics(tmp_path):
@@ -128,12 +136,11 @@ def test_cells_are_shaded_and_numbered_by_their_steps(results):
     assert "oscillating" in legend_of(ax)
 
 
-def test_every_colouring_of_every_timed_result(results, tmp_path):
+def test_every_colouring_of_every_timed_result(results):
     timed = [results["tuning"].isel(momentum=0), results["comparison"], results["compared seeds"]]
     for result in timed:
         for colour in ("steps", "sharpness"):
-            ls.save(result, tmp_path / "figure.png", colour=colour)
-            assert imread(tmp_path / "figure.png").std() > 0.03
+            check_drawn(result, colour=colour)
     with pytest.raises(ls.InputError, match="within"):
         drawn(results["map"], colour="steps")
 

@@ -10,6 +10,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from networks import TEST, accuracy
+from support import check_drawn
 
 import landscape as ls
 from landscape.cli.main import run
@@ -58,7 +59,8 @@ def test_each_result_is_saved_in_every_form_and_reads_back(results, tmp_path, ca
         assert run(["export", str(saved)]) == 0
         assert "loss" in capsys.readouterr().out
         xr.testing.assert_identical(ls.load(tmp_path / "again.npz"), result)
-        assert imread(tmp_path / "again.png").std() > 0.03
+        assert imread(tmp_path / "again.png").ndim == 3
+        check_drawn(result)
 
 
 def test_tables_hold_metrics_and_name_outcomes(results, tmp_path):

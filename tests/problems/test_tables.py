@@ -1,8 +1,12 @@
+import datetime
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
 import landscape as ls
+from landscape.results.summary import describe
 
 
 @pytest.fixture
@@ -80,7 +84,10 @@ def test_a_short_header_is_never_shifted(read):
         ("a,b,c\n1,2,3\n", "Choose among them"),
         ("t,v\n", "no rows of numbers"),
         ("", "no rows of numbers"),
-        (b"t,\xb5\n1,2\n", "not UTF-8"),
+        ("<0.1,5\n1,6\n2,8\n", "line 1: '<0.1' in 'column 1' is text"),
+        ("t,v\n23:30,1\n23:50,2\n00:10,3\n", "line 4: '00:10' in 't' may be on the next day"),
+        ("t,v\nJan-13,1\nJan-14,2\nJan-15,3\n", "may end with the day or with the year"),
+        ("t,v\n25/12/20,1\n25/12/21,2\n25/12/22,3\n", "may end with the day or with the year"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, text, cause):
@@ -126,8 +133,8 @@ def test_a_workbook(tmp_path):
 
 def test_a_formula_may_name_columns(read):
     text = "X1,x2,k,y\n1,2,3,4\n5,6,7,8\n"
-    problem = read(text, y="y", model="b*x1 + x2*y")
-    assert (problem.layout.names, problem.labels) == (("b", "y"), ("x2, X1", "y"))
+    problem = read(text, y="y", model="b*X1 + x2*y")
+    assert (problem.layout.names, problem.labels) == (("b", "y"), ("X1, x2", "y"))
     assert ls.grid(problem, {}).loss.item() == np.mean([(1 + 2 - 4) ** 2, (5 + 6 - 8) ** 2])
     assert read(text, x="k", y="y", model="k*x + x2").layout.names == ("k",)
 
@@ -135,3 +142,71 @@ def test_a_formula_may_name_columns(read):
 def test_too_many_rows_are_refused(read):
     with pytest.raises(ls.InputError, match="limit of 1,000,000 rows"):
         read("1,2\n" * 1_100_000)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_encodings_that_spreadsheets_save(read, encoding):
+    assert read("t\tTemp °C\r\n1\t2\r\n3\t4\r\n".encode(encoding)).labels == ("t", "Temp °C")
+
+
+def test_columns_called_x_and_y_are_those(read):
+    np.testing.assert_array_equal(read("Y,x\n10,1\n20,2\n").data, [[1, 2], [10, 20]])
+
+
+def test_only_an_exact_name_is_a_column_and_the_output_says_which(read):
+    problem = read("Time,K,b,v\n1,300,7,2\n2,310,8,3\n", x="time", y="v", model="b*exp(-k*time)")
+    assert problem.layout.names == ("k",)
+    said = "columns: y is 'v', b is 'b', time is 'Time'; in the formula, b, time are columns"
+    assert said in "\n".join(describe(ls.grid(problem, {})))
+    with pytest.raises(ls.InputError, match="write Time and not time"):
+        read("Time,v\n1,2\n", y="v", model="a*time")
+
+
+@pytest.mark.parametrize(
+    ("last", "note"),
+    [
+        ("Total,15,16.5", "of totals"),
+        (",15,16.5", "of totals"),
+        ("Mean:,3,3.3", "of totals"),
+        ("#6,6,9", "commented out"),
+    ],
+)
+def test_rows_that_are_no_points_are_left_out_and_counted(read, last, note):
+    problem = read(f"site,t,v\na,1,2\nb,2,4.5\nc,3,1\nd,4,3\ne,5,6\n{last}\n", x="t", y="v")
+    assert problem.points == 5
+    [said] = problem.notes
+    assert said.startswith(f"1 row {note}")
+    assert said.endswith("at line 7")
+
+
+@pytest.mark.parametrize(
+    ("dates", "days"),
+    [
+        ("25/12/67 25/12/68 25/12/69", [0, 366, 731]),
+        ("Jan-68 Jan-69 Jan-70", [0, 366, 731]),
+        ("24-01-30 24-01-31 24-02-01", [0, 1, 2]),
+        ("13/01/24 14/01/24 01/02/24", [0, 1, 19]),
+        ("06:00 09:00 12:00", [0.25, 0.375, 0.5]),
+    ],
+)
+def test_short_years_and_clock_times(read, dates, days):
+    assert read("t,v\n" + "".join(f"{date},1\n" for date in dates.split())).data[0].tolist() == days
+
+
+def test_a_row_of_bare_units_is_not_the_header(read):
+    assert read("time,volt,amp\ns,mV,A\n1,2,3\n4,5,6\n", x="time", y="amp").labels == ("time", "amp")
+
+
+def test_the_awkward_parts_of_workbooks(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "data.xlsx"
+    book.active.append([9, 9])
+    book.active.sheet_state = "hidden"
+    sheet = book.create_sheet()
+    sheet.append(["t", None, "u", "v"])
+    for hour in (6, 12, 18):
+        sheet.append([datetime.time(hour), None, hour, "=C2*2"])
+    sheet["XFD20000"] = "a note"
+    book.save(path)
+    np.testing.assert_array_equal(ls.open_problem(path, x="1", y="3").data, [[0.25, 0.5, 0.75], [6, 12, 18]])
+    with pytest.raises(ls.InputError, match=r"line 2: .* is a formula with no saved value"):
+        ls.open_problem(path, x="t", y="v")

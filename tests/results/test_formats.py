@@ -39,13 +39,13 @@ def test_an_unfinished_store_of_format_1_opens(tmp_path):
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    ls.load(FORMAT_1 / "map.nc").assign_attrs(format_version=2).to_netcdf(tmp_path / "new.nc", engine="h5netcdf")
+    ls.load(FORMAT_1 / "map.nc").assign_attrs(format_version=3).to_netcdf(tmp_path / "new.nc", engine="h5netcdf")
     store = shutil.copytree(FORMAT_1 / "map.zarr", tmp_path / "new.zarr")
-    (store / "_landscape/manifest.json").write_text(json.dumps({"format_version": 2}))
+    (store / "_landscape/manifest.json").write_text(json.dumps({"format_version": 3}))
     for job in (
         lambda: ls.load(tmp_path / "new.nc"),
         lambda: ls.load(store),
         lambda: ls.grid(ls.sinusoid(), {"b": [1]}, store=store),
     ):
-        with pytest.raises(ls.InputError, match=r"format version 2, and this release reads up to 1\. Upgrade"):
+        with pytest.raises(ls.InputError, match=r"format version 3, and this release reads up to 2\. Upgrade"):
             job()
