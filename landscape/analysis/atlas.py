@@ -22,6 +22,7 @@ from landscape.errors import InputError, listing
 from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, Descent
 from landscape.problems.curves import LeastSquares
 from landscape.problems.problem import Problem
+from landscape.results.schema import is_close_up
 from landscape.results.scores import changing_constants
 from landscape.results.status import Status
 from landscape.sweep.executor import Execution
@@ -80,6 +81,8 @@ class Atlas:
         """A result that was made elsewhere, with the atlas's colours for its minima."""
         if changing_constants(result):
             return result
+        if is_close_up(result):
+            self.colours.withhold_gold()
         return result.assign(minimum_colour=("minimum", self.colours.numbers(result["minimum_params"].values)))
 
 
@@ -100,6 +103,8 @@ class Chart:
         """Ever finer results. The last is that of `basins`, with the atlas's `refine` and `scale_over` its axes."""
         # The first minimum to be entered gets the colour that stands out, so a first map waits to know its best.
         colours, latest = self.atlas.colours, None
+        if self.plan.gauge:
+            colours.withhold_gold()
         waits = not colours.register.points
         try:
             for survey, axes, rows in self._surveys():

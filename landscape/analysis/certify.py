@@ -21,6 +21,7 @@ _DISTANCES = _NEAR * _LONGER ** np.arange(16)
 _DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _DOUBTFUL = -1  # in place of a status
 _ALIKE = 1e-9  # ends whose losses are this close, as a share of the scale, are of one kind
+_VAST = 1e15  # units
 _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
 
 
@@ -79,10 +80,12 @@ class Certifier:
         rest.watch.parting[gave_up] = np.fmax(rest.watch.parting, flow.loss)[gave_up]
         rest.watch.losses[gave_up, 1] = -np.inf
 
-        on_edge = np.zeros(len(status), bool)
+        # Beyond this, the parts of a Hessian can overflow, and leave it looking sound.
+        on_edge = (status == Status.MINIMUM) & (self._size(flow.point) > _VAST * scales.unit).any(axis=1)
         if surface.objective.may_have_kinks:
             on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero(status == Status.MINIMUM))] = True
-            status[on_edge] = _DOUBTFUL
+        status[on_edge] = _DOUBTFUL
+        if surface.objective.may_have_kinks:
             stuck = (status == _DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
             stuck = np.flatnonzero(stuck & ~flow.runaway)
             self._try_kinks(rest, stuck[kinks.is_on_kink(surface, scales, flow.point[stuck], within=1e-6)])

@@ -48,6 +48,12 @@ class Recogniser:
                 self._add(cells[new], np.zeros(len(new)))
         return numbers
 
+    def withhold_gold(self) -> None:
+        """Before the minima of a close-up are entered. If they are the first, none is known to be the best."""
+        with self.register.lock:
+            if not self.register.points:
+                self.register.points.append(np.full(self.plan.problem.layout.size, np.nan))
+
     def _looked_up(self, cells: np.ndarray) -> np.ndarray:
         """Where several known minima have merged, the one that moved least gives its number. −1 is for none."""
         numbers = np.full(len(cells), -1)

@@ -109,9 +109,18 @@ class Credit:
         arrived = lowest <= self._near + np.maximum(jitter, 0)
         in_well = is_minimum & self._in_bowl
         allowed = np.select([self._noisy, on_kink], [_CLIMB_WITH_NOISE * scale, _CLIMB_ON_KINK * scale], self._near)
-        circling = self.tails.wandering | (self._climb > 0.1 * typical)
+        allowed /= np.where(rest.singular & ~on_kink, 2, 1)  # it may drift to where its family is sharper
+        circling = self.tails.wandering | (self._climb > 0.1 * typical) & (np.diff(heights) >= 0).any(axis=1)
         is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
         settled = self._resting | (not behaviour.is_biased) | self._noisy
+
+        if (
+            behaviour.searches_lines and on_kink.any()
+        ):  # it may yet land on a cone's very tip, where the gradient is NaN
+            usual = self.plan.default_steps(self.runs.arguments, self.runs.batch_size)
+            settled &= (
+                ~on_kink | self._resting | (self.runs.steps >= 10 * usual) | (self.plan.descent.steps is not None)
+            )
 
         status = np.select(
             [
@@ -191,7 +200,7 @@ class Credit:
         plan = self.plan
         moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
         if plan.behaviour.searches_lines:
-            return moved == 0
+            return (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
         most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
         return (moved < most) & (self.runs.steps >= 100)
 

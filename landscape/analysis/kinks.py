@@ -7,7 +7,9 @@ from landscape.results.status import Status
 from landscape.sweep.surface import Surface
 
 _PULL = 1e-6  # too faint to lift a point over any barrier that counts
+_FIRM_PULL = 1e-2
 _MOST_PULLED_ALONE = 3
+_MOST_SLIDES = 12
 
 
 @np.errstate(all="ignore")
@@ -45,14 +47,27 @@ def certify_kink(surface: Surface, scales: Scales, point: np.ndarray) -> tuple[S
     return Status.MINIMUM, (moved[slid] > 1e-5).any(axis=0)
 
 
-def representatives(surface: Surface, scales: Scales, points: np.ndarray, loose: np.ndarray) -> np.ndarray:
+def representatives(
+    surface: Surface, scales: Scales, points: np.ndarray, loose: np.ndarray, sharpness: np.ndarray
+) -> np.ndarray:
     """The same point for all of a family or of a flat bottom: the nearest to an anchor that a slide along it reaches.
 
     Loose parameters are first pulled one at a time, which carries a point over the bends of a winding family.
     """
     anchor, points = np.random.default_rng(0).normal(size=len(scales.unit)) * scales.unit / 3, points.copy()
+    # A faint pull only creeps round a bend. A firm one must still be small against the valley's walls.
+    walls = sharpness * ((scales.unit / scales.metric) ** 2).min() / scales.loss
+    firm = np.fmax(_FIRM_PULL * np.fmin(walls, 1), _PULL)[:, None]
+
+    def slide(pulls: np.ndarray) -> None:
+        rows = np.flatnonzero(pulls.any(axis=1))
+        for _ in range(_MOST_SLIDES):
+            if len(rows):
+                before, points[rows] = points[rows], surface.walk(points[rows], scales, anchor, pulls[rows])[0]
+                rows = rows[(np.abs(points[rows] - before)[:, surface.objective.free] > 1e-3 * scales.unit).any(axis=1)]
+
     for turn in range(1, _MOST_PULLED_ALONE + 1):
-        alone = loose & (np.cumsum(loose, axis=1) == turn)
-        if len(rows := np.flatnonzero(alone.any(axis=1) & (loose.sum(axis=1) > 1))):
-            points[rows] = surface.walk(points[rows], scales, anchor, _PULL * alone[rows])[0]
-    return surface.walk(points, scales, anchor, _PULL)[0]
+        slide(firm * (loose & (np.cumsum(loose, axis=1) == turn) & (loose.sum(axis=1, keepdims=True) > 1)))
+    slide(firm * loose)
+    slide(np.where(loose | ~loose.any(axis=1, keepdims=True), _PULL, 0))
+    return points

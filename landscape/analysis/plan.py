@@ -82,7 +82,7 @@ class Plan:
         size = np.broadcast_to(self._setting(columns, "batch_size"), count)
         size = np.where(size < (self.problem.points or 0), size, 0)
         seed = np.broadcast_to(self._setting(columns, "seed"), count)
-        if self._picks_rate:
+        if self.picks_rate:
             calm = self._calm(size)
             arguments["learning_rate"] = self._automatic_rate * (calm if self.behaviour.follows_flow else np.sqrt(calm))
         if self.behaviour.is_noisy:
@@ -187,7 +187,7 @@ class Plan:
         descent, varied = self.descent, self._argument_axes.values()
         arguments = {name: _describe(value) for name, value in descent.arguments.items() if name not in varied}
         arguments.pop("nesterov" if descent.is_sgd else "", None)
-        if self._picks_rate:
+        if self.picks_rate:
             arguments = {"learning_rate": float(self.probe.arguments["learning_rate"].max())} | arguments
         record: dict[str, Any] = {
             "optimizer": descent.name,
@@ -213,7 +213,7 @@ class Plan:
         return sweep_settings(self.problem, self.axes) | {"centred_phases": self._centred_phases, "descent": record}
 
     @property
-    def _picks_rate(self) -> bool:
+    def picks_rate(self) -> bool:
         return self.automatic and not self.descent.is_lm
 
     def _varies(self, name: str) -> bool:

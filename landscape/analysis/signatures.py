@@ -18,7 +18,7 @@ from landscape.sweep.surface import Surface
 _DIRECTIONS = 6
 LENGTH = _DIRECTIONS + 3
 _CELL = 1e-6
-_BROAD_CELL = 1e-3  # a minimum with no curvature, as of x⁴, cannot be located finely
+_BROAD_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
 _PENALTY_CELL = 1e-2
 
 
@@ -42,7 +42,9 @@ class Signer:
                 marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
             points = rest.point.copy()
             if (broad := kind == 10).any():
-                points[broad] = representatives(self.surface, self.scales, points[broad], rest.loose[broad])
+                points[broad] = representatives(
+                    self.surface, self.scales, points[broad], rest.loose[broad], rest.sharpness[broad]
+                )
             marks[kind < 30] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[kind < 30]
         return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
 

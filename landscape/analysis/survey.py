@@ -21,6 +21,7 @@ from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of
 
 _MOST_REMEMBERED = 1024
+_CALMER = 4
 
 
 class Extremes(NamedTuple):
@@ -200,8 +201,11 @@ def _extremes(plan: Plan, verdicts: Verdicts) -> Extremes:
         if not len(rows := np.flatnonzero(chosen & ~np.isnan(rest.loss))):
             return np.inf, Status.UNRESOLVED, []
         row = rows[rest.loss[rows].argmin()]
-        return float(rest.loss[row]), int(status[row]), plan.centring.to_raw(rest.point[row]).tolist()
+        kind = rest.status[row] if rest.status[row] == Status.RUNAWAY else status[row]
+        return float(rest.loss[row]), int(kind), plan.centring.to_raw(rest.point[row]).tolist()
 
     loss, _, params = lowest_of((rest.status == Status.RUNAWAY) | (rest.status == Status.DIVERGED))
-    sharpest = np.nanmax(rest.sharpness[status == Status.OSCILLATING], initial=0)
+    # A kink has no sharpness, but a lower rate calms the chatter on it.
+    on_kink = _CALMER * plan.scales.loss / plan.probe.arguments["learning_rate"].max() if plan.picks_rate else 0
+    sharpest = np.nan_to_num(rest.sharpness[status == Status.OSCILLATING], nan=on_kink).max(initial=0)
     return Extremes(float(sharpest), (loss, params), lowest_of(status != Status.MINIMUM))

@@ -4,7 +4,7 @@ One parameter is moved ever further each way, and the others are minimised over.
 A family stays level until it ends sharply, if at all. An asymptote is level one way, and rises gently the other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +63,8 @@ def explore(
         profile = _Profile(surface, scales, _minimised(surface, scales, point[None], outwards), outwards, none * 0.0)
         rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _STRIDE)
         lowest = _lowest(rungs)
-        if is_open and lowest.loss < rungs[1].bottom.loss - profile.tolerance(lowest):
+        first_sound = next((rung.bottom for rung in rungs if rung.bottom.converged), lowest)
+        if is_open and lowest.loss < first_sound.loss - profile.tolerance(lowest):
             return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True)
         point = point if is_open else lowest.point
     first = surface.losses(point[None])[0]
@@ -101,6 +102,8 @@ def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -
                 return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True) if is_open else lowest.point
             ladders.append((rungs, is_open))
         walls = [_OPEN if is_open else profile.wall(rungs) for rungs, is_open in ladders]
+        if (lowest := _lowest(profile.seen)).loss < bottom.loss - profile.tolerance(lowest):  # between two rungs
+            return lowest.point
         if all(wall.is_near for wall in walls):
             continue
         powers = np.array([wall.power for wall in walls])
@@ -114,7 +117,7 @@ def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -
         tangents += [
             (other, tangent / tangent[other]) for other in untried[: max(_MOST_LEADS - len(tangents), 0)].tolist()
         ]
-    status = Status.MINIMUM if bottom.converged or tangents else Status.UNRESOLVED
+    status = Status.MINIMUM if bottom.converged else Status.UNRESOLVED
     return Finding(status, bottom.point, bottom.loss, loose, singular or bool(loose.any()))
 
 
@@ -151,6 +154,7 @@ class _Profile:
     base: Bottom
     lead: int
     tangent: np.ndarray
+    seen: list[_Rung] = field(default_factory=list)
 
     @property
     def _index(self) -> int:
@@ -181,12 +185,15 @@ class _Profile:
             place = last + side * stride
             rungs.append(rung := self._relaxed(0.0 if place * last < 0 else place, rungs[-2:]))
             bottom, value = rung.bottom, abs(rung.bottom.point[self._index])
+            is_outwards, has_grown = rung.place * side > 0, value > 3 * abs(self.base.point[self._index])
+            change = abs(bottom.loss - rungs[-2].bottom.loss)
+            if is_outwards and has_grown and not bottom.converged and change < _NOISY * self.scales.loss:
+                return rungs[:-1], True  # the loss has become a staircase of roundings
             if bottom.loss < lowest.loss - self.tolerance(bottom):
                 lowest, far = bottom, max(far, _FAR * value)
             if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):
                 return rungs, False
-            is_outwards = rung.place * side > 0
-            is_lost = 30 * bottom.noise > _NOISY * self.scales.loss and value > far / _FAR * 3
+            is_lost = 30 * bottom.noise > _NOISY * self.scales.loss and has_grown
             if is_outwards and (value > far or is_lost):
                 return rungs, bool(bottom.loss <= lowest.loss + self.tolerance(bottom))
             longest = _STRIDE if is_outwards or not rung.place else max(_STRIDE, 1.5 * stride)
@@ -242,4 +249,5 @@ class _Profile:
         starts = np.where(np.isfinite(trials), trials, last)
         starts[:, index] = value
         bottom = _minimised(self.surface, self.scales, starts, self.lead)
-        return _Rung(place, bottom if low <= value <= high else bottom._replace(loss=np.inf))
+        self.seen.append(_Rung(place, bottom if low <= value <= high else bottom._replace(loss=np.inf)))
+        return self.seen[-1]

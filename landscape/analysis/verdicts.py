@@ -84,7 +84,8 @@ def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np
         if len(again := np.flatnonzero(runs.steps < most)):
             longer = runs._replace(steps=np.clip(10 * runs.steps, usual, MOST_DEFAULT_STEPS))
             later_course, later_labels = _judged(plan, rows_of(longer, again))
-            set_rows(labels, again, later_labels)
+            status[again], is_sound = later_labels[0], np.isfinite(later_labels[1].loss)
+            set_rows(labels, again[is_sound], rows_of(later_labels, is_sound))  # or else the low that it saw is kept
             if not stands_in:
                 set_rows(course, again, later_course)
     return course, labels

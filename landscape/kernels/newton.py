@@ -82,7 +82,10 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
 
     free, before = objective.free, search.bottom
     trials = jax.vmap(partial(_solved, objective, held, data))(jnp.clip(search.trials, *objective.limits))
+    # A linear parameter that was to grow, and has changed its sign, has passed through infinity into another valley.
+    has_leapt = (search.trials * before.point > before.point**2) & (trials * before.point < 0) & (search.steps > 0)
     losses = jnp.nan_to_num(jax.vmap(loss_at)(trials), nan=jnp.inf, posinf=jnp.inf).astype(float)
+    losses = jnp.where(has_leapt.any(axis=1), jnp.inf, losses)
     # Where rounding hides the gain, the full step is still the best guess.
     is_last = search.expected <= before.noise
     best = jnp.where(is_last & (losses[0] <= before.loss + before.noise), 0, losses.argmin())
@@ -107,11 +110,14 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + 1e-30 * scale)).sum(axis=1)
     steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
     noise = _noise(objective, data, loss, scales, _EPSILON * (abs(here) / size * jnp.sqrt(diagonal)).sum())
+    # Terms can also cancel within a model, as in 1 − exp(−x). A fourth difference is nothing but rounding.
+    nearby = jax.vmap(loss_at)(point * (1 + 1e-9 * np.outer(np.arange(-2, 3), objective.is_free)))
+    noise = jnp.fmax(noise, jnp.nan_to_num(abs(nearby @ np.array([1, -4, 6, -4, 1])) / 16, posinf=0))
 
     caution = jnp.where(accepted, jnp.minimum(10 * search.caution, 1), search.caution / 30)
     # A family's slope and curvature are both rounding, so what is left is judged without that direction.
     left = (slopes**2 / (1 + _DAMPINGS[1] * lengths)).sum() / 2
-    converged = (left <= noise) & (gain <= noise) & jnp.isfinite(loss)
+    converged = (left <= 10 * noise + 1e-28 * scale) & (gain <= noise + 1e-28 * scale) & jnp.isfinite(loss)
     caution = jnp.where(jnp.isfinite(left + loss), caution, 0)
     trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
     bottom = Bottom(point, loss, jnp.nan_to_num(noise), hessian, size, converged)

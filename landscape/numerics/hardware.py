@@ -41,6 +41,11 @@ def on_cpu() -> bool:
     return (chosen.platform if (chosen := chosen_device()) else jax.default_backend()) == "cpu"
 
 
+def matmul_precision() -> str:
+    """Left to itself, a GPU keeps three digits of a float32 matrix product or convolution."""
+    return jax.default_matmul_precision.value or "highest"
+
+
 def with_these_settings(function: Callable[..., Result]) -> Callable[..., Result]:
     """The function, for another thread to run under this one's JAX settings, which each thread has for itself."""
     values = [(setting, setting.value) for setting in _SETTINGS]

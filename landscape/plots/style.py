@@ -51,10 +51,9 @@ def key(colour: object, text: str) -> Patch:
 
 def is_best_of_all(result: xr.Dataset) -> bool:
     """A close-up cannot know what lies outside it, unless its atlas does."""
-    is_close_up = any("scale_over" in descent for descent in schema.descents(result).values())
     if not scores.has_the_best(result):
         return False
-    return bool(result["minimum_colour"][0] == 0) if "minimum_colour" in result else not is_close_up
+    return bool(result["minimum_colour"][0] == 0) if "minimum_colour" in result else not schema.is_close_up(result)
 
 
 def lasting_colours(numbers: np.ndarray) -> np.ndarray:
@@ -123,7 +122,11 @@ class Palette:
         losses, best = summary.without_noise(self.result)[0], ""
         if not index and not np.isclose(losses[1:2], losses[0], rtol=1e-10, atol=0).any():
             in_view = " (best in this view only)" * scores.has_the_best(self.result)
-            best = " (best)" if is_best_of_all(self.result) else in_view or " (not the best)"
+            # A search would look beyond the axes of a map of the user's data.
+            settings = schema.settings(self.result)
+            could_be_searched = "columns" in settings["problem"] and "search" not in settings
+            is_sure = is_best_of_all(self.result) and ("minimum_colour" in self.result or not could_be_searched)
+            best = " (best)" if is_sure else in_view or " (not the best)"
         return f"{index}{best}: loss {losses[index]:.6g}{family}{kink}"
 
     def where(self, index: int) -> str:

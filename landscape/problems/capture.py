@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from landscape.errors import InputError
-from landscape.numerics.hardware import on_owner
+from landscape.numerics.hardware import matmul_precision, on_owner
 from landscape.problems.draws import with_draws_of
 from landscape.problems.programs import code_digest, digest, equations_in
 from landscape.problems.snapshots import snapshot
@@ -40,6 +40,7 @@ class Captured:
         self.function, self._snapshot = function, snapshot(function)
         self._examples = jax.tree.map(lambda leaf: _Blank(np.shape(leaf), np.result_type(leaf)), (params, batch))
         self._owner_has_x64 = bool(jax.enable_x64.value)
+        self._products = matmul_precision()
         self._traces = self._both(self._examples)
 
     def __call__(self, params: Any, batch: Any) -> Any:
@@ -60,7 +61,8 @@ class Captured:
         """Of all that it computes, and of the numbers that it closes over. Names and comments do not count."""
         params, batch = self._examples
         few_rows = jax.tree.map(lambda leaf: _Blank((_FEW_ROWS, *leaf.shape[1:]), leaf.dtype), batch)
-        with jax.enable_x64(False):  # on all the rows, a mean and a sum over a fixed count are the same code
+        # On all the rows, a mean and a sum over a fixed count are the same code.
+        with jax.enable_x64(False), jax.default_matmul_precision(self._products):
             on_few = _traced(self._snapshot, (params, few_rows)) if jax.tree.leaves(batch) else None
         return digest(self._first_code, str(on_few.jaxpr) if isinstance(on_few, _Trace) else "")
 
@@ -79,7 +81,9 @@ class Captured:
 
     def __getstate__(self) -> dict[str, Any]:
         """Traces cannot be pickled, so they are made again and checked."""
-        kept = {name: getattr(self, name) for name in ("function", "_snapshot", "_examples", "_owner_has_x64")}
+        kept = {
+            name: getattr(self, name) for name in ("function", "_snapshot", "_examples", "_owner_has_x64", "_products")
+        }
         return kept | {
             "_first_code": self._first_code,
             "digest": self.digest,
@@ -93,14 +97,16 @@ class Captured:
 
     def _check_unchanged(self) -> None:
         """A snapshot shares modules and classes with its owner, who may have changed their attributes."""
-        if self._code(self._both(self._examples)) != self._first_code:
+        with jax.default_matmul_precision(self._products):
+            again = self._both(self._examples)
+        if self._code(again) != self._first_code:
             raise InputError(
                 "The function has changed since its problem was made, and is needed on other rows. Make a new problem."
             )
 
     def _code(self, traces: dict[Any, _Trace | Exception]) -> str:
         for x64 in (True, False):
-            with jax.enable_x64(x64):
+            with jax.enable_x64(x64), jax.default_matmul_precision(self._products):
                 if isinstance(trace := traces[_key(self._examples)], _Trace):
                     return on_owner(_lowered, trace, _shapes(self._examples))
         return ""
@@ -108,7 +114,7 @@ class Captured:
     def _both(self, arguments: Any) -> dict[Any, _Trace | Exception]:
         keys, traces = {}, {}
         for x64 in (False, True):
-            with jax.enable_x64(x64):
+            with jax.enable_x64(x64), jax.default_matmul_precision(matmul_precision()):
                 keys[x64], traces[x64] = _key(arguments), _traced(self._snapshot, arguments)
         own, other = traces[self._owner_has_x64], traces[not self._owner_has_x64]
         if isinstance(own, _Trace) and isinstance(other, _Trace):
@@ -139,7 +145,7 @@ def _shapes(arguments: Any) -> Any:
 
 def _key(arguments: Any) -> Any:
     leaves, structure = jax.tree.flatten(_shapes(arguments))
-    return jax.enable_x64.value, structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    return jax.enable_x64.value, matmul_precision(), structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
 
 
 def _traced(function: Callable[..., Any], arguments: Any) -> _Trace | Exception:

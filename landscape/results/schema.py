@@ -118,6 +118,10 @@ def descents(result: xr.Dataset) -> dict[str, dict[str, Any]]:
     return {name: recorded["descents"][name] for name in names}
 
 
+def is_close_up(result: xr.Dataset) -> bool:
+    return any("scale_over" in descent for descent in descents(result).values())
+
+
 def tuned_axes(result: xr.Dataset) -> list[str]:
     """The axes that are settings of the optimiser."""
     if not descents(result):

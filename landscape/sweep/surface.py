@@ -211,7 +211,7 @@ class Surface:
         """The r-algorithm's ends, with any `pull` towards an anchor, and whether it finished."""
         walks = subgradient.unstarted(points, anchor + 0 * scales.unit, pull)
         most_steps, plain = _MOST_WALKED * (len(scales.unit) + 2), self.plain
-        plain._advance(subgradient.walk, walks, scales, min(plain.tile(), _FEW_RUNS), most_steps, first_steps=500)
+        plain._advance(subgradient.walk, walks, scales, plain.tile(), most_steps, first_steps=500)
         ends, (low, high) = walks.point, self.objective.limits
         margin = np.zeros(len(low))
         margin[self.objective.free] = 1e-10 * scales.unit

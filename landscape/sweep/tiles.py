@@ -20,7 +20,7 @@ from landscape.kernels.objective import Objective
 from landscape.kernels.response import Subject, respond
 from landscape.kernels.settle import settle
 from landscape.kernels.subgradient import walk
-from landscape.numerics.hardware import on_cpu, on_owner
+from landscape.numerics.hardware import matmul_precision, on_cpu, on_owner
 from landscape.sweep.executor import checkpoint
 from landscape.sweep.lapack import STACKS_CAN_HANG, call_unstacked
 
@@ -70,8 +70,7 @@ def _tiled(kernel: Kernel, in_axes: InAxes, options: Options) -> Kernel:
         function: Kernel = partial(kernel, static)
         for axes in in_axes:
             function = jax.vmap(function, axes)
-        # Left to itself, a GPU keeps three digits of a float32 matrix product or convolution.
-        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):  # type: ignore[attr-defined]
+        with jax.default_matmul_precision(matmul_precision()):
             return call_unstacked(function, *arguments) if STACKS_CAN_HANG and on_cpu() else function(*arguments)
 
     over_tile.__name__ = kernel.__name__

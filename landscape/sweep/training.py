@@ -36,7 +36,8 @@ class Trainer:
         problem, loss = self.problem, Metrics(self.objective, (None,))
         batch = rows_of(problem.data, slice(batch_size)) if batch_size else problem.data
         sizes, convolves = footprint_of(loss, self.dtype, problem.vector, batch)
-        return min(lanes_for(problem.layout.size, int(sizes.sum()), convolves, _LANES), self.most_lanes)
+        lanes = min(lanes_for(problem.layout.size, int(sizes.sum()), convolves, _LANES), self.most_lanes)
+        return 1 if lanes == 2 else lanes  # XLA rounds the two lanes of a pair differently
 
     def tiles(self, runs: Runs) -> Iterator[np.ndarray]:
         """The numbers of runs that have the same batches and steps. Gaps are filled by repeating a run."""

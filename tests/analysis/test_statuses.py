@@ -106,7 +106,9 @@ def test_the_automatic_rate_is_lowered_for_a_sharp_minimum_that_its_probe_missed
 def test_a_polynomial_in_calendar_years_is_solved_from_every_start():
     x = np.arange(1900.0, 2020)
     y = np.sin(x / 50)
-    result = ls.basins(ls.curve("a*x^2 + b*x + c", x, y), {"a": np.linspace(-1, 3, 7), "b": np.linspace(-1, 3, 7)})
+    problem, axes = ls.curve("a*x^2 + b*x + c", x, y), {"a": np.linspace(-1, 3, 7), "b": np.linspace(-1, 3, 7)}
+    assert "minimum" not in statuses(ls.basins(problem, axes))  # plain descent would need 1e8 steps
+    result = ls.basins(problem, axes, ls.Descent("lm"))
     assert statuses(result) == {"minimum": 49}
     np.testing.assert_allclose(result.minimum_params, [np.polyfit(x, y, 2)], rtol=1e-6)
 
@@ -120,7 +122,7 @@ def test_a_saturated_logistic_is_a_plateau():
 def test_a_time_constant_far_beyond_the_data_is_no_minimum():
     x = np.linspace(0, 2e-8, 30)
     problem = ls.curve("a*exp(-x/tau)", x, 3e-9 * np.exp(-x / 5e-9))
-    result = ls.basins(problem, {"a": [1e-9, 1], "tau": [2e-9, 1e5, 1e9]})
+    result = ls.basins(problem, {"a": [1e-9, 1], "tau": [2e-9, 1e5, 1e9]}, ls.Descent("lm"))
     np.testing.assert_allclose(result.minimum_params, [[3e-9, 5e-9]])
 
 

@@ -32,7 +32,7 @@ def opened(tmp_path, monkeypatch):
     pd.DataFrame({"t": X + 1990, "v": 30 * Y + 5, "e": 1 + X**2 / 100}).to_csv("data.csv", index=False)
     Path("mine.py").write_text(CODE)
     subjects = []
-    monkeypatch.setattr("landscape.cli.exploring.serve", lambda subject, _: subjects.append(subject))
+    monkeypatch.setattr("landscape.cli.exploring.serve", lambda subject, *_: subjects.append(subject))
 
     def opened(arguments):
         assert run(shlex.split(f"explore {arguments} --port 0 --no-browser")) == 0

@@ -54,6 +54,9 @@ def test_a_grid_is_right_at_any_size_of_angle():
 
 def test_a_descent_is_right_beyond_the_range_and_leaves_its_neighbours_alone(on_the_cpu):
     descent = ls.Descent("sgd", 0.01, steps=50, precision="float32")
+    far = ls.descend(ls.sinusoid(), {"b": [1.2, 1e9 + 0.3]}, ls.Descent("sgd", 0.01, steps=1, precision="float64"))
+    np.testing.assert_allclose(far.final_params[1], heavy_ball([1, 1e9 + 0.3, 0, 0], 0.01, 0, 1), atol=1e-7, rtol=0)
     mixed = ls.descend(ls.sinusoid(), {"b": [1.2, 1e5 + 0.3]}, descent).final_params.values
-    np.testing.assert_allclose(mixed[1], heavy_ball([1, 1e5 + 0.3, 0, 0], 0.01, 0, 50, x=X, y=Y), atol=1e-7, rtol=0)
+    # In float32, b itself is rounded to 0.008.
+    np.testing.assert_allclose(mixed[1], heavy_ball([1, 1e5 + 0.3, 0, 0], 0.01, 0, 50, x=X, y=Y), atol=0.1, rtol=0)
     np.testing.assert_array_equal(mixed[0], ls.descend(ls.sinusoid(), {"b": [1.2, 2000]}, descent).final_params[0])
