@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import landscape as ls
@@ -104,6 +105,7 @@ def check_drawn(result, **view):
     """Every panel shows data, and a map's panel is filled and has its axes' names."""
     figure = ls.plot(result, **view)
     labels, shares = " ".join(ax.get_xlabel() + " " + ax.get_ylabel() for ax in figure.axes), ink(figure)
+    pyplot.close(figure)
     assert shares
     assert min(shares) > 0.002
     names = json.loads(result.settings).get("axes", [])

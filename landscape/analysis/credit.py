@@ -8,6 +8,7 @@ import numpy as np
 from landscape.analysis.certify import Rest
 from landscape.analysis.plan import Plan
 from landscape.analysis.tails import Tails, drift, tail_steps
+from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
 from landscape.kernels.settle import LEVEL, STILL, Watch, rounding_at, unwatched
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
@@ -71,6 +72,8 @@ class Credit:
         # Within a well, only its own stability matters. Anywhere else, a parting can throw the run far.
         harmless = np.where(is_minimum & (early <= rest.loss + near), rest.loss + near, -np.inf)
         parts = hurried | ((watch.parting > harmless) & ~(noisy & is_minimum))
+        if len(rows := np.flatnonzero(parts & is_valley)):
+            parts[rows] = (hurried | watch.is_thrown)[rows] & ~self._part(rows)._has_stayed
         if len(rows := np.flatnonzero(parts & is_minimum)):  # just below its stability limit, a run rings for long
             ringing = self._part(rows)
             parts[rows] = ~((ringing._losses.max(axis=1) <= (rest.loss + near)[rows]) & ringing._in_bowl)
@@ -89,7 +92,7 @@ class Credit:
             [Status.DIVERGED, Status.OSCILLATING, Status.UNRESOLVED, Status.FLAT, Status.UNRESOLVED],
             rest.status,
         )
-        patience = np.where(parts & (status == Status.UNRESOLVED), np.where(tails.wandering, 10, 100), 0)
+        patience = np.where(parts & (status == Status.UNRESOLVED), np.where(hurried, 10, 100), 0)
         patience[is_late & ~stalls & (status == Status.UNRESOLVED) & bool(self.plan.descent.schedule)] = 100
         if len(rows := np.flatnonzero(noisy & tails.wandering & (status == Status.MINIMUM))):
             status[rows[self._part(rows)._climb > _CLIMB_WITH_NOISE * scale]] = Status.OSCILLATING
@@ -170,6 +173,14 @@ class Credit:
 
     def _part(self, rows: np.ndarray) -> "Credit":
         return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))
+
+    @property
+    def _has_stayed(self) -> np.ndarray:
+        """Whether it has been given more steps, and hardly got any further."""
+        plan = self.plan
+        usual = plan.default_steps(self.runs.arguments, self.runs.batch_size)
+        moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
+        return (self.runs.steps >= np.minimum(10 * usual, MOST_DEFAULT_STEPS)) & (moved < 1)
 
     @cached_property
     def _near(self) -> np.ndarray:

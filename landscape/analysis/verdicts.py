@@ -18,6 +18,7 @@ from landscape.sweep.tiles import rows_of, set_rows
 
 _HUGE = 1e6
 _USUAL_MOMENTUM = 0.9
+_FEW = 3  # a run of under a third of the default steps is made up to them
 
 
 class Verdicts(NamedTuple):
@@ -81,8 +82,12 @@ def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np
     if patience.any() and (stands_in or plan.descent.steps is None):
         usual = plan.default_steps(runs.arguments, runs.batch_size)
         most = np.minimum(patience * usual, MOST_DEFAULT_STEPS)
+        if plan.descent.steps is not None:  # they bound the cost too, unless they are very few
+            most = np.minimum(most, usual // _FEW)
         if len(again := np.flatnonzero(runs.steps < most)):
-            longer = runs._replace(steps=np.clip(10 * runs.steps, usual, MOST_DEFAULT_STEPS))
+            longer = runs._replace(
+                steps=np.clip(10 * runs.steps * (plan.descent.steps is None), usual, MOST_DEFAULT_STEPS)
+            )
             later_course, later_labels = _judged(plan, rows_of(longer, again))
             status[again], is_sound = later_labels[0], np.isfinite(later_labels[1].loss)
             set_rows(labels, again[is_sound], rows_of(later_labels, is_sound))  # or else the low that it saw is kept

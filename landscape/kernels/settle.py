@@ -32,6 +32,7 @@ CONVERGED = 1e-24
 ROUNDING = 1e-13
 LEVEL = 1e-6
 STILL = 0.01  # of the parameters' units
+_SOON = 300  # lags. Momentum was seen to be thrown out of a valley only where it met its limit within 30
 
 # The flow stops once the parameters have doubled this often, each time gaining less, and last under this share of
 # the loss's scale. Whether a minimum lies further on is for a quicker method to find.
@@ -78,11 +79,13 @@ class Watch(NamedTuple):
     """At the deadlines."""
     parting: Any
     """The loss at which its steps were first too long to follow the flow, or −∞."""
+    is_thrown: Any
+    """Whether that happens abruptly. A valley that sharpens slowly only holds the optimiser at its stability limit."""
 
 
 def unwatched(runs: int) -> Watch:
     endless, zero = np.full(runs, np.inf), np.zeros(runs)
-    return Watch(np.full((runs, 2), np.inf), endless, zero, zero.copy(), np.full((runs, 2), np.nan), -endless)
+    return Watch(np.full((runs, 2), np.inf), endless, zero, zero.copy(), np.full((runs, 2), np.nan), -endless, zero > 0)
 
 
 class Flow(NamedTuple):
@@ -265,7 +268,8 @@ def _watched(
     is_fast = watch.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
     parts = (first | (time < watch.deadlines[1])) & ((moved.curvatures.max() > watch.stable) | is_fast)
     parting = jnp.fmax(watch.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
-    return watch._replace(time=time, losses=losses, parting=parting)
+    is_thrown = watch.is_thrown | parts & (is_fast | (watch.time < _SOON * watch.lag))
+    return watch._replace(time=time, losses=losses, parting=parting, is_thrown=is_thrown)
 
 
 def _reach_squared(scales: Scales) -> jax.Array:

@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from landscape.errors import InputError
 from landscape.plots.basins import paint, paint_strip, thinned
+from landscape.plots.folding import REST
 from landscape.plots.style import GREYS, INK, key, label_axes
 from landscape.results import scores
 from landscape.results.status import LABELS
@@ -63,8 +64,8 @@ class Shading:
     def draw(
         self, ax: Axes, result: xr.Dataset, outcome: xr.DataArray, values: xr.DataArray, names: list[str]
     ) -> np.ndarray:
-        """`values` has a last dimension, `rest`, over which the median is shown. Returns the outcomes as drawn."""
-        median = values.where(outcome == _MEASURED, 1).median("rest").where(outcome == _MEASURED)
+        """`values` has a last dimension, `REST`, over which the median is shown. Returns the outcomes as drawn."""
+        median = values.where(outcome == _MEASURED, 1).median(REST).where(outcome == _MEASURED)
         outcome = outcome.where(median != np.inf, _LATE)
         label_axes(ax, result, names)
         if len(names) == 1:

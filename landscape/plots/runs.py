@@ -12,7 +12,7 @@ from matplotlib.transforms import Bbox
 
 from landscape.errors import listing
 from landscape.plots import basins
-from landscape.plots.folding import arranged, commonest, shown_axes
+from landscape.plots.folding import REST, arranged, commonest, shown_axes
 from landscape.plots.measures import Shading
 from landscape.plots.stability import mark_stability_limit
 from landscape.plots.style import (
@@ -102,7 +102,7 @@ def _draw(panels: list[Axes], result: xr.Dataset, colouring: Palette | Shading, 
         notes += [summary.describe_convergence(result)] if "converge" in colouring.label else []
         drawn = _Drawn(colouring.label.capitalize(), notes, shown, [])
     elif len(names) == 1 and folded == ["seed"]:
-        keys = basins.draw_shares(ax, colouring, outcome.rename(rest="seed"), names[0], close_ups)
+        keys = basins.draw_shares(ax, colouring, outcome.rename({REST: "seed"}), names[0], close_ups)
         drawn = _Drawn("How often each start reaches each minimum", notes, outcome.values, keys)
     else:
         is_map, has_boundaries = len(names) == 2, schema.has_boundaries(result)

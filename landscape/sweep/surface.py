@@ -202,7 +202,7 @@ class Surface:
                 checkpoint()
                 rows, count = np.minimum(first + np.arange(at_once), len(trials) - 1), min(at_once, len(trials) - first)
                 given = trials[rows], held[rows], np.int64(count), (self.plain.data_as(float), scales)
-                parts.append(jax.tree.map(np.asarray, tiled_on(newton.minimise_each)(self.objective.plain, *given)))
+                parts.append(jax.tree.map(np.asarray, tiled_on(newton.minimise_each)(self.narrow.objective, *given)))
         return joined(parts, len(trials))
 
     def walk(

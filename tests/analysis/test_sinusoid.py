@@ -57,12 +57,13 @@ def test_an_optimiser_is_credited_only_with_a_minimum_that_it_holds(descent, sta
 
 
 @pytest.mark.parametrize("options", [{"momentum": 0.99, "steps": 200}, {"momentum": 0.9, "steps": 20}])
-def test_a_run_that_is_still_bouncing_is_unresolved_rather_than_wrong(options):
+def test_a_run_that_is_still_bouncing_is_labelled_by_where_it_gets_to(options):
     axes = {"a": [0.3, 1, 2], "b": np.linspace(0.6, 3, 100)}
     early = ls.basins(ls.sinusoid(), axes, ls.Descent("sgd", 0.01, **options))
     late = ls.basins(ls.sinusoid(), axes, ls.Descent("sgd", 0.01, **options | {"steps": 10_000}))
     decided = (early.status != ls.Status.UNRESOLVED).values
-    assert 0 < decided.sum() < decided.size
+    assert decided.mean() > 0.95
+    assert (early.steps == options["steps"]).all()
     np.testing.assert_allclose(reached(early, "b")[decided], reached(late, "b")[decided], atol=1e-6)
 
 

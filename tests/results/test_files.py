@@ -85,13 +85,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(small_map, tmp_path
 
 
 def test_files_that_cannot_be_loaded(small_map, tmp_path):
-    small_map.assign_attrs(format_version=2).to_netcdf(tmp_path / "newer.nc")
+    small_map.assign_attrs(format_version=3).to_netcdf(tmp_path / "newer.nc")
     xr.Dataset({"a": 1}).to_netcdf(tmp_path / "other.nc")
     np.savez(tmp_path / "other.npz", a=1)
     for suffix in (".nc", ".npz"):
         ls.save(small_map, path := tmp_path / f"cut{suffix}")
         path.write_bytes(path.read_bytes()[:2000])
-    causes = {"newer": "format version 2", "other": "not a landscape result", "cut": "damaged"}
+    causes = {"newer": "format version 3", "other": "not a landscape result", "cut": "damaged"}
     for path in tmp_path.iterdir():
         with pytest.raises(ls.InputError, match=causes[path.stem]):
             ls.load(path)

@@ -78,7 +78,8 @@ def test_a_run_that_blows_up_disturbs_no_other():
 def test_an_overflow_in_float32_alone_is_no_divergence():
     x = np.linspace(-100, 100, 21)
     problem = ls.curve("1/(1 + exp(-k*x)) + d", x, 1 / (1 + np.exp(-x)) + 0.5)
-    result = ls.descend(problem, {"k": [1.0]}, ls.Descent("sgd", 0.2, steps=100, precision="float32"))
+    result = ls.descend(problem, {"k": [1.0]}, ls.Descent("sgd", 0.2, steps=100))
+    assert '"precision": "float32"' in result.settings
     np.testing.assert_allclose(result.final_params, [[0.5, 1]], atol=1e-3)
 
 
