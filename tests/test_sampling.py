@@ -22,6 +22,7 @@ def test_draws_have_their_distributions_and_follow_the_seed(method):
     assert not table.equals(ls.sample(SPACE, 3000, method=method, seed=2))
 
 
+@pytest.mark.slow
 def test_shares_agree_with_a_dense_map_within_their_intervals():
     box = {"a": (0.1, 2), "b": (0.05, 3)}
     cells = {

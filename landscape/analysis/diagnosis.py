@@ -103,6 +103,8 @@ def diagnose(
     if found is None:
         return Diagnosis({"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, False, None)
 
+    best: Any
+    loss: Any
     if is_lower:  # the best that is known, though no run holds it
         best, loss, sharpness, digits = lowest["params"], lowest["loss"], np.nan, np.array(12)
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Any
 
 import jax
 import numpy as np
@@ -37,7 +38,7 @@ def problem_fingerprint(kind: str, problem: Problem, axes: Axes) -> dict[str, st
 def plan_fingerprint(kind: str, plan: Plan) -> dict[str, str]:
     descent, settings = plan.descent, plan.settings(plan.probe.steps, labelled=False)
     marks = {"the optimiser": descent.name, "the learning rate": "automatic" if plan.automatic else "given"}
-    plain = {
+    plain: dict[str, Any] = {
         name: value for name, value in descent.arguments.items() if isinstance(value, bool | int | float | str | None)
     }
     marks |= {name: repr(float(value) if descent.is_real_number(name) else value) for name, value in plain.items()}

@@ -48,8 +48,8 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     if plan.within:
         costs = np.full((len(status), 2), np.nan)
         if len(held := np.flatnonzero(status == Status.MINIMUM)):
-            made = rows_of((runs._replace(steps=course.steps), course.watched), held)
-            costs[held] = cost_to_converge(plan, *made, rest.loss[held])
+            made, watched = rows_of((runs._replace(steps=course.steps), course.watched), held)
+            costs[held] = cost_to_converge(plan, made, watched, rest.loss[held])
         course.ends["steps_to_converge"], course.ends["gradients_to_converge"] = costs.T
     return Verdicts(course.ends, status, rest, signature)
 
@@ -116,7 +116,7 @@ def _label(plan: Plan, runs: Runs, points: np.ndarray) -> tuple[np.ndarray, np.n
 
     tails = read_tails(points, plan.surface.objective.free, plan.scales.unit, plan.behaviour.searches_lines)
     pace = Pace.of(plan, runs) if plan.behaviour.follows_flow else None
-    rest, signature = settled(tails.origin, pace and pace.watch)
+    rest, signature = settled(tails.origin, pace.watch if pace else None)
     credit = Credit(plan, runs, tails, rest)
     status, patience = credit.by_the_flow(pace.momentum) if pace else credit.by_the_run()
 

@@ -145,12 +145,12 @@ def advance(
 
 def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, Local]:
     """A curve's loss and gradient, and its model for Levenberg–Marquardt."""
-    trained = jnp.asarray(objective.is_free)
+    trained, (low, high) = jnp.asarray(objective.is_free), objective.limits
     if objective.is_written_out or objective.penalty:
         loss, *free_parts = objective.derivatives(vector, batch, gauss_newton=True)
         gradient, hessian = map(objective.over_all, free_parts)
         rounding = objective.rough_value(objective.layout.unflatten(vector), batch)[1]
-        return loss, gradient, Local(hessian, jnp.diag(hessian), *objective.limits, trained, rounding)
+        return loss, gradient, Local(hessian, jnp.diag(hessian), low, high, trained, rounding)
     residuals = objective.residuals(vector, batch)
     root = (2 / len(residuals)) ** 0.5
     slopes = jnp.zeros((len(vector), len(residuals)), vector.dtype)
@@ -158,7 +158,7 @@ def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[ja
     loss, diagonal = (residuals**2).sum() / 2, (slopes**2).sum(axis=1)
     # Terms that cancel in the model leave the loss far fewer digits than its own size suggests.
     rounding = jnp.finfo(vector.dtype).eps * (abs(vector) * jnp.sqrt(diagonal * loss)).sum()
-    local = Local(None, diagonal, *objective.limits, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
+    local = Local(None, diagonal, low, high, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
     return loss, (slopes * residuals).sum(axis=1), local
 
 

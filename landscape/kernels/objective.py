@@ -119,9 +119,9 @@ class Objective:
             *(index for index, *_ in self.bounds),
             *map(self.layout.index.get, self.penalty.names if self.penalty else ()),
         }
-        names, chosen = self.layout.names if (tree := tree_of(self.loss)) else (), list[int]()
-        for index in self.free.tolist() if tree else ():
-            if index not in held and degree(tree, *(names[other] for other in (*chosen, index))) == 1:
+        tree, names, chosen = tree_of(self.loss), self.layout.names, list[int]()
+        for index in self.free.tolist():
+            if tree and index not in held and degree(tree, *(names[other] for other in (*chosen, index))) == 1:
                 chosen.append(index)
         return np.array(chosen, int)
 

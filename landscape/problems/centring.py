@@ -5,11 +5,12 @@ each well into a thin valley and leaves float32 with no digits for it.
 """
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from landscape.problems.curves import LeastSquares, columns_of, tree_of, waves_of
-from landscape.problems.expression import CENTRED_X, Node, name
+from landscape.problems.expression import CENTRED_X, Formula, Node, name
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave
 
@@ -54,8 +55,9 @@ def centred(problem: Problem) -> tuple[Problem, Centring]:
     centring = Centring(problem.layout.names, waves, centre)
     shifted = centring.rewritten(tree)
     if columns.keys() & shifted.names():
+        formula = cast(Formula, cast(LeastSquares, problem.loss).model)
         data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
-        return replace(problem, loss=LeastSquares(replace(problem.loss.model, tree=shifted)), data=data), centring
+        return replace(problem, loss=LeastSquares(replace(formula, tree=shifted)), data=data), centring
     return replace(
         problem, data=(columns["x"] - centre, *rest)
     ), centring  # the same formula, and so the same compiled code

@@ -25,6 +25,7 @@ def is_library(file: str) -> bool:
 def _library_folders(path: tuple[str, ...]) -> tuple[str, ...]:
     # A cluster's environment modules put libraries on PYTHONPATH, each in a folder of its own.
     further = (Path(folder).absolute() for folder in path if any(Path(folder).glob("*.dist-info/RECORD")))
+    folders: tuple[str | Path, ...]
     folders = (sysconfig.get_path("stdlib"), *site.getsitepackages(), *further, Path(__file__).parents[1])
     return tuple(str(Path(folder, "_"))[:-1] for folder in folders)
 
@@ -39,6 +40,7 @@ def _copied(item: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
         return seen[id(item)][1]
     seen[id(item)] = item, item  # a cycle ends at the original
     inner = partial(_copied, seen=seen)
+    twin: Any
     if isinstance(item, np.ndarray):
         twin = item if isinstance(item, np.memmap) else item.copy()
     elif isinstance(item, jax.stages.Wrapped):  # a jitted function would keep its old traces

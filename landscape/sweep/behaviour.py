@@ -147,7 +147,11 @@ def _trace(recipe: Recipe, layout: Layout, names: list[str], is_stock: bool) -> 
 
     def update(loss: jax.Array, params: Any, arguments: dict[str, jax.Array]) -> Any:
         def called(name: str, answer: Any) -> Any:
-            return lambda at, *_, **__: (calls.add(name), answer(at))[1]
+            def function(at: Any, *_: Any, **__: Any) -> Any:
+                calls.add(name)
+                return answer(at)
+
+            return function
 
         def total(at: Any) -> jax.Array:
             return layout.flatten(at).sum()

@@ -78,6 +78,7 @@ def test_the_best_minimum_of_a_first_map_stands_out_though_a_glimpse_missed_it()
     assert (stages[-1].minimum_colour[0], stages[-1].minimum_loss[0]) == pytest.approx((0, 0))
 
 
+@pytest.mark.slow
 def test_a_followed_run_ends_where_its_cell_does_even_in_chaos():
     chart = ls.Atlas(ls.sinusoid(), WHOLE, ls.Descent("sgd", 0.1, momentum=0.95), refine=False).chart()
     result = chart.finished()

@@ -47,6 +47,7 @@ def test_along_the_learning_rate_it_finds_the_stability_limit():
     assert result.crossing.item() == pytest.approx(2 * 1.5 / 38.030, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_shares_of_seeds_agree_with_the_known_ones():
     known = {0.525: 0.009, 0.53: 0.283, 0.535: 0.898, 1.46: 1, 1.465: 0.999, 1.47: 0.894, 1.475: 0.175, 1.48: 0.002}
     descent = ls.Descent("sgd", 0.001, batch_size=5, steps=4000)

@@ -32,6 +32,7 @@ def test_small_cases_need_no_hints(name):
     ],
     ids=["damped", "two waves", "peak"],
 )
+@pytest.mark.slow
 def test_other_cases(formula, span, answer):
     x = np.sort(np.random.default_rng(1).uniform(*span, 120))
     y = eval(formula.replace("^", "**"), vars(np) | answer | {"x": x})
@@ -48,6 +49,7 @@ def test_other_cases(formula, span, answer):
     ],
     ids=["wave", "peak", "step"],
 )
+@pytest.mark.slow
 def test_the_best_curve_survives_shuffles_shifts_and_units(formula, shape, seed):
     rng = np.random.default_rng(seed)
     t = np.sort(rng.uniform(0, 10, 32))
@@ -106,6 +108,7 @@ def test_a_runaway_does_not_set_the_scales_of_a_minimum():
     assert result.safe_low.sel(parameter="tau") < 0.7
 
 
+@pytest.mark.slow
 def test_aliases_of_nightly_sampling_are_named():
     rng = np.random.default_rng(0)
     t = np.sort(rng.choice(60, 32, replace=False) + rng.uniform(0, 0.25, 32))
@@ -117,6 +120,7 @@ def test_aliases_of_nightly_sampling_are_named():
     assert (ls.basins(small_case("daily")[0]).minimum_alias_of == -1).all()
 
 
+@pytest.mark.slow
 def test_the_safe_interval_and_the_restarts_on_the_reference():
     plain = ls.Descent("sgd", 0.001, steps=3000)
     result = ls.basins(ls.sinusoid(), {"b": np.linspace(0.05, 6, 600)}, plain, report=True)

@@ -100,6 +100,7 @@ def test_sunspots(data_folder):
 @pytest.mark.parametrize(
     ("seed", "points", "first", "spacing"), [(0, 30, 0, 1), (1, 120, 1.7e9, 60), (2, 200, 2_450_000, 0.1)]
 )
+@pytest.mark.slow
 def test_a_noisy_series_gets_the_best_fit_of_a_dense_scan(seed, points, first, spacing):
     rng, elapsed = np.random.default_rng(seed), spacing * np.arange(points)
     x, nyquist = first + elapsed, np.pi / spacing

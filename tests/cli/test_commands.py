@@ -318,6 +318,7 @@ cli.main()
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 130
 
 
+@pytest.mark.slow
 def test_a_second_command_compiles_nothing(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.chdir(tmp_path)
@@ -356,6 +357,7 @@ def test_parameters_with_names_that_results_use(landscape):
         assert best["params"] == pytest.approx({"start": 3, "steps": 2, "rest": 1})
 
 
+@pytest.mark.slow
 def test_a_narrow_encoding_and_a_damaged_cache(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

@@ -173,3 +173,12 @@ def test_the_docs_have_their_figures_and_stay_small():
     figures = list((ROOT / "docs" / "figures").iterdir())
     assert {path.name for path in figures} == set(re.findall(r"\(figures/(.+?)\)", PAGES))
     assert sum(path.stat().st_size for path in [*figures, *(ROOT / "docs").glob("*.png")]) < 8e6
+
+
+def test_audit(found):
+    totals = found["totals"]
+    assert set(totals) == {"sgd", "momentum", "Adam", "RMSprop", "minibatches", "L-BFGS", "lm"}
+    assert all(tally["claims"] > 0 for tally in totals.values())
+    assert not any(tally["contradicted"] for name, tally in totals.items() if name != "minibatches")
+    unresolved, at_rest = (sum(tally[key] for tally in totals.values()) for key in ("unresolved", "at rest"))
+    assert unresolved < 0.05 * at_rest

@@ -44,6 +44,7 @@ def test_copies_that_predict_alike_stay_apart_if_their_losses_differ(weight):
     np.testing.assert_allclose(result.minimum_params.sel(parameter="c"), [0, 2 * np.pi, 4 * np.pi], atol=0.03)
 
 
+@pytest.mark.slow
 def test_a_sign_is_tidied_only_where_the_penalty_allows():
     start = ls.sinusoid().start_at(a=-1, c=np.pi)
     assert ls.basins(start.with_penalty("0.1*a^2"), {}, MOMENTUM).minimum_params[0, 0] > 0

@@ -31,6 +31,16 @@ def test_format_1_opens_whole(name, tmp_path):
     ls.save(result, tmp_path / "map.csv")
 
 
+@pytest.mark.parametrize("name", ["map.nc", "map.zarr"])
+def test_format_2_opens_whole(name):
+    result, first = ls.load(FORMAT_1.with_name("format2") / name), ls.load(FORMAT_1 / name)
+    added = {"minimum_kink", "minimum_tied", "tried_low", "tried_high"}
+    assert (set(result), result.format_version, result.kind) == (VARIABLES | added, 2, "basins")
+    assert result.basin.values.tolist() == [[-1, 0, 0, 1, 1]] * 2
+    np.testing.assert_allclose(result.final_params, first.final_params, atol=1e-4)
+    np.testing.assert_allclose(result.minimum_params, SINUSOID_MINIMA[[0, 3], :4], atol=1e-5)
+
+
 def test_an_unfinished_store_of_format_1_opens(tmp_path):
     store = shutil.copytree(FORMAT_1 / "map.zarr", tmp_path / "map.zarr")
     (store / "status/c/0/0").unlink()

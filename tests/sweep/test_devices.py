@@ -41,6 +41,7 @@ print(sorted(used))
 """
 
 
+@pytest.mark.slow
 def test_blocks_spread_over_the_devices_with_one_copy_of_the_data_each(small_map, tmp_path):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "3", "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, "-c", ON_THREE_DEVICES, tmp_path / "map.nc"]

@@ -36,6 +36,7 @@ def plainly(monkeypatch):
     return plainly
 
 
+@pytest.mark.slow
 def test_the_default_map_by_tables_by_loops_and_refined(plainly, monkeypatch):
     plain = plainly(ls.basins, ls.sinusoid(), AXES | {"a": AXES["a"][::4]}, MOMENTUM)
     maps = [ls.basins(ls.sinusoid(), AXES, MOMENTUM, refine=flag) for flag in (False, True)]
@@ -49,6 +50,7 @@ def test_the_default_map_by_tables_by_loops_and_refined(plainly, monkeypatch):
     [ls.sinusoid(), ls.curve("a*exp(-b*x/9) + k", X, 2 * np.exp(-X / 7) + Y / 9).bound(k=(0.1, 1))],
     ids=["tables", "loops"],
 )
+@pytest.mark.slow
 def test_many_least_squares_starts(plainly, problem):
     axes = {"a": np.linspace(0.1, 2, 32), "b": np.linspace(0.05, 3, 128)}
     fast, plain = ls.basins(problem, axes, ls.Descent("lm")), plainly(ls.basins, problem, axes, ls.Descent("lm"))

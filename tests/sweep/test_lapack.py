@@ -56,6 +56,7 @@ def test_lapack_gets_one_matrix_at_a_time_and_gives_the_same(use, on_the_cpu):
         np.testing.assert_allclose(ours, theirs, rtol=1e-10, atol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_gaussian_process_is_mapped_without_hanging():
     def covariance(height, width, numbers=np):
         return numbers.exp(height - (X[:, None] - X) ** 2 / numbers.exp(width)) + 0.1 * np.eye(len(X))

@@ -103,6 +103,7 @@ def test_an_automatic_rate_that_has_to_be_lowered_voids_the_earlier_blocks(tmp_p
     assert Ledger.read(tmp_path).attempt > 0
 
 
+@pytest.mark.slow
 def test_a_finished_store_is_only_read_and_may_gain_a_report(store, small_map, written):
     before = contents(store)
     xr.testing.assert_identical(ls.basins(ls.sinusoid(), AXES, MOMENTUM, store=store, threads=1), small_map)
@@ -112,6 +113,7 @@ def test_a_finished_store_is_only_read_and_may_gain_a_report(store, small_map, w
     assert not written
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_and_ctrl_c_change_nothing(tmp_path, interruptible, on_the_cpu):
     store, rng = tmp_path / "map.zarr", np.random.default_rng(0)
     command = [sys.executable, "-m", "landscape", *shlex.split(NOISY), "--store", store, "--threads", "1"]
