@@ -143,7 +143,9 @@ class Credit:
         if len(rows := np.flatnonzero(is_open)):
             status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
         finished = self._resting & behaviour.searches_lines
-        return status, np.where((status == Status.UNRESOLVED) & ~finished, 100, 0)
+        # A search has its best fit already, and the few runs that crawl would take most of its time.
+        most = 10 if behaviour.searches_lines and self.plan.best_fit is not None else 100
+        return status, np.where((status == Status.UNRESOLVED) & ~finished, most, 0)
 
     def _at_a_standstill(self) -> np.ndarray:
         """An adaptive optimiser may only be waiting to forget large gradients, so it is started afresh from here."""
