@@ -108,10 +108,10 @@ def check_drawn(result, **view):
     pyplot.close(figure)
     assert shares
     assert min(shares) > 0.002
-    names = json.loads(result.settings).get("axes", [])
+    names = [name for name in json.loads(result.settings).get("axes", []) if name != "seed"]
     if (
         result.kind not in ("path", "uncertainty")
         and len(result.coords.keys() & names & result.sizes.keys()) == len(names) == 2
     ):
         assert all(name.replace("_", " ") in labels.replace("_", " ") for name in names)
-        assert max(shares) > 0.5 or "seed" in names
+        assert max(shares) > 0.5 or "seed" in result.sizes

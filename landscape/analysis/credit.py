@@ -178,11 +178,13 @@ class Credit:
 
     @property
     def _has_stayed(self) -> np.ndarray:
-        """Whether it has been given more steps, and hardly got any further."""
+        """Whether it has been given more steps, and hardly got any further, in a valley that is level by now."""
         plan = self.plan
         usual = plan.default_steps(self.runs.arguments, self.runs.batch_size)
         moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
-        return (self.runs.steps >= np.minimum(10 * usual, MOST_DEFAULT_STEPS)) & (moved < 1)
+        # Higher up, a burst at the stability limit can still throw it out.
+        is_level = self._origin_loss - self.rest.loss < _IN_VALLEY * plan.scales.loss
+        return (self.runs.steps >= np.minimum(10 * usual, MOST_DEFAULT_STEPS)) & (moved < 1) & is_level
 
     @cached_property
     def _near(self) -> np.ndarray:

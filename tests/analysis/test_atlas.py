@@ -34,7 +34,7 @@ def test_an_automatic_boundary_stays_put_through_nine_zooms():
     precisions = []
     for _ in range(9):
         result = atlas.chart({"b": np.linspace(low, high, 200)}).finished()
-        edge = np.flatnonzero(result.minimum_colour.values[result.basin] != 0)[0]
+        edge = np.flatnonzero(result.minimum_loss.values[result.basin] > 1e-9)[0]
         assert edge > 10
         low, high = result.b.values[[edge - 10, edge + 10]]
         precisions.append("float64" in result.attrs["settings"])

@@ -79,8 +79,15 @@ def test_an_overflow_in_float32_alone_is_no_divergence():
     x = np.linspace(-100, 100, 21)
     problem = ls.curve("1/(1 + exp(-k*x)) + d", x, 1 / (1 + np.exp(-x)) + 0.5)
     result = ls.descend(problem, {"k": [1.0]}, ls.Descent("sgd", 0.2, steps=100))
-    assert '"precision": "float32"' in result.settings
     np.testing.assert_allclose(result.final_params, [[0.5, 1]], atol=1e-3)
+    # From here float32 is chosen, since it overflows only on the way.
+    auto, narrow, wide = (
+        ls.descend(problem, {"k": [0.3]}, ls.Descent("adam", 0.2, steps=300, precision=precision))
+        for precision in ("auto", "float32", "float64")
+    )
+    assert '"precision": "float32"' in auto.settings
+    assert narrow.final_params.isnull().any()
+    np.testing.assert_allclose(auto.final_params, wide.final_params, atol=1e-3, equal_nan=False)
 
 
 def test_accelerators_take_the_plain_path_and_agree(small_map, monkeypatch):
