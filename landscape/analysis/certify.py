@@ -10,6 +10,7 @@ from landscape.analysis import kinks
 from landscape.analysis.valleys import NO_CURVATURE, WEAK, Finding, explore
 from landscape.kernels import settle
 from landscape.kernels.settle import Flow, Scales, Watch
+from landscape.problems.curves import LeastSquares
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.surface import Surface
@@ -213,7 +214,12 @@ class Certifier:
             )
             set_rows((rest.status, rest.loose, rest.singular), group, (status, found.loose, found.singular))
             if status == Status.MINIMUM and gain > _ALIKE * self.scales.loss + 100 * bottoms.noise[rows == group[0]]:
-                for row in group:  # only the profile leads all the way
+                # Only the profile leads all the way. Curves that already predict as its end does are in that well.
+                if isinstance(self.surface.objective.loss, LeastSquares):
+                    is_there = self.surface.prediction_changes(found.point, rest.point[group]) <= 10 * gain
+                    rest.point[group[is_there]], rest.loss[group[is_there]] = found.point, found.loss
+                    group = group[~is_there]  # noqa: PLW2901
+                for row in group:
                     found = explore(self.surface, self.scales, rest.point[row], None, False, False)
                     set_rows((rest.status, rest.point, rest.loss, rest.loose, rest.singular), row, tuple(found))
 
