@@ -218,7 +218,7 @@ class Certifier:
                 if isinstance(self.surface.objective.loss, LeastSquares):
                     is_there = self.surface.prediction_changes(found.point, rest.point[group]) <= 10 * gain
                     rest.point[group[is_there]], rest.loss[group[is_there]] = found.point, found.loss
-                    group = group[~is_there]  # noqa: PLW2901
+                    group = group[~is_there]
                 for row in group:
                     found = explore(self.surface, self.scales, rest.point[row], None, False, False)
                     set_rows((rest.status, rest.point, rest.loss, rest.loose, rest.singular), row, tuple(found))

@@ -4,7 +4,7 @@ import gc
 import secrets
 import threading
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -175,4 +175,4 @@ def _lowered(trace: _Trace, shapes: Any) -> str:
     try:
         return code_digest(with_slopes, *shapes)
     except (TypeError, ValueError, NotImplementedError):  # how JAX says that there is no derivative
-        return code_digest(partial(trace), *shapes)
+        return code_digest(trace.__call__, *shapes)
