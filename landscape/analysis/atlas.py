@@ -19,7 +19,7 @@ from landscape.analysis.starts import checked_axes
 from landscape.analysis.survey import Survey
 from landscape.axes import Axes
 from landscape.errors import InputError, listing
-from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, Descent
+from landscape.kernels.optimisers import Descent, lengthened
 from landscape.problems.curves import LeastSquares
 from landscape.problems.problem import Problem
 from landscape.results.schema import is_close_up
@@ -144,7 +144,7 @@ class Chart:
 
         run = plan.runs_at(axes, np.zeros(1, int))
         while run.steps < rows["steps"]:  # it had not arrived, and was given more
-            run = run._replace(steps=np.minimum(10 * run.steps, MOST_DEFAULT_STEPS))
+            run = run._replace(steps=lengthened(run.steps))
         steps = np.unique(spread_steps(int(run.steps[0]), _RECORDS))
         points = plan.labelling_descender.descend(run, lambda _: steps).params[0]
         path = Axes({}).dataset({name: column[None] for name, column in plan.described(points, "path_").items()})

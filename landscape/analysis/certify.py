@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from landscape.analysis import kinks
-from landscape.analysis.valleys import NO_CURVATURE, WEAK, Finding, explore
+from landscape.analysis.principal import WEAK, principal_directions
+from landscape.analysis.valleys import Finding, explore
 from landscape.kernels import settle
 from landscape.kernels.settle import Flow, Scales, Watch
 from landscape.problems.curves import LeastSquares
@@ -102,20 +103,11 @@ class Certifier:
         return np.fmax(np.abs(points[:, self.surface.objective.free]), self.scales.unit)
 
     def _shape(self, flow: Flow) -> _Shape:
-        size, scale = (
-            self._size(flow.point) / self.scales.metric,
-            settle.loss_scale_at(np.nan_to_num(flow.loss), self.scales),
-        )
-        # With a unit diagonal, the eigenvalues' signs can be trusted however unlike the parameters' units are.
-        diagonal = np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2))
-        balance = (diagonal + settle.NO_CURVATURE * scale[:, None] / size**2 + 1e-300) ** -0.5
-        values, vectors = np.linalg.eigh(flow.hessian * balance[:, :, None] * balance[:, None, :])
-        moves = vectors.swapaxes(1, 2) * (balance / size)[:, None, :]
-        reach = 1 / np.abs(moves).max(axis=2)
-        moves *= reach[:, :, None]
+        size = self._size(flow.point) / self.scales.metric
+        scale = settle.loss_scale_at(np.nan_to_num(flow.loss), self.scales)
+        relative = size / np.sqrt(scale)[:, None]
+        values, moves, curvatures, null = principal_directions(flow.hessian * relative[:, None] * relative[:, :, None])
         slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
-        curvatures = values * reach**2 / scale[:, None]
-        null = (np.abs(values) < 1e-13) | (np.abs(curvatures) < NO_CURVATURE)
         left_to_gain = np.where(null, np.abs(slopes) / 1e3, slopes**2 / np.abs(curvatures)).sum(axis=1)
         is_still = left_to_gain < 10 * settle.rounding_at(flow.loss, self.scales) / scale
         return _Shape(moves, curvatures, null, np.where(null, 1, values).min(axis=1), is_still)
@@ -205,7 +197,12 @@ class Certifier:
         metric = self.scales.metric / bottoms.size
         hessians = np.nan_to_num(bottoms.hessian * metric[:, None] * metric[:, :, None], posinf=0, neginf=0)
         polished = bottoms.point, bottoms.loss, np.linalg.eigvalsh(hessians)[:, -1]
+        # One that is still crawling inwards is no runaway, and too far from any minimum for a run to be credited.
+        has_shrunk = np.log(self._size(bottoms.point) / self._size(rest.point[rows])).sum(axis=1) < 0
+        is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
+        rest.status[rows[is_crawling]] = Status.UNRESOLVED
+        rows, bottoms = rows_of((rows, bottoms), ~is_crawling)
         keys = np.column_stack([self._cells(bottoms.loss, _ALIKE), np.tile([-1, 0, 0], (len(rows), 1)), on_edge[rows]])
         for key, group in _groups(rows, keys):
             found, gain, _ = self._explored(rest, group[0], key)

@@ -8,7 +8,7 @@ import numpy as np
 from landscape.analysis.certify import Rest
 from landscape.analysis.plan import Plan
 from landscape.analysis.tails import Tails, drift, tail_steps
-from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
+from landscape.kernels.optimisers import lengthened
 from landscape.kernels.settle import LEVEL, STILL, Watch, rounding_at, unwatched
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
@@ -35,9 +35,9 @@ class Pace:
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(plan: Plan, runs: Runs) -> "Pace":
+    def of(plan: Plan, runs: Runs, usual: np.ndarray) -> "Pace":
         """The flow's time is what the steps that are left add up to."""
-        horizon = np.maximum(HORIZON * plan.default_steps(runs.arguments, runs.batch_size), runs.steps)
+        horizon = np.maximum(HORIZON * usual, runs.steps)
         samples = _SCHEDULE_SAMPLES if plan.behaviour.counts_steps else 2
         counts = np.geomspace(np.maximum(runs.steps, 1), horizon, samples, axis=1).round() - 1
         filters = plan.behaviour.filters(runs.arguments, np.maximum(runs.steps, 1), counts)
@@ -59,6 +59,8 @@ class Credit:
 
     plan: Plan
     runs: Runs
+    usual: np.ndarray
+    """The default steps of each run."""
     tails: Tails
     rest: Rest
 
@@ -117,14 +119,11 @@ class Credit:
         is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
         settled = self._resting | (not behaviour.is_biased) | self._noisy
 
-        if (
-            behaviour.searches_lines and on_kink.any()
-        ):  # it may yet land on a cone's very tip, where the gradient is NaN
-            usual = self.plan.default_steps(self.runs.arguments, self.runs.batch_size)
-            settled &= (
-                ~on_kink | self._resting | (self.runs.steps >= 10 * usual) | (self.plan.descent.steps is not None)
-            )
+        if behaviour.searches_lines and self.plan.descent.steps is None:
+            # It may yet land on a cone's very tip, where the gradient is NaN.
+            settled &= ~on_kink | self._resting | (self.runs.steps >= lengthened(self.usual))
 
+        has_way_down = rest.loss < self._origin_loss - 100 * rounding_at(rest.loss, self.plan.scales)
         status = np.select(
             [
                 in_well & arrived & (typical <= allowed) & settled,
@@ -132,7 +131,7 @@ class Credit:
                 (rest.status == Status.SADDLE) & is_level & self._resting,
                 (rest.status == Status.RUNAWAY) & is_level & (not behaviour.is_biased),
                 (rest.status == Status.DIVERGED) & ~self._resting & (not behaviour.is_biased),
-                self._resting & ~circling & (rest.status != Status.UNRESOLVED),
+                self._resting & ~circling & ((rest.status != Status.UNRESOLVED) | has_way_down),
             ],
             [Status.MINIMUM, Status.OSCILLATING, Status.SADDLE, Status.RUNAWAY, Status.DIVERGED, Status.STALLED],
             Status.UNRESOLVED,
@@ -157,10 +156,13 @@ class Credit:
         status = np.where(on_plateau, Status.FLAT, Status.STALLED)
         if plan.behaviour.searches_lines or plan.behaviour.follows_flow or plan.descent.schedule:
             return status
-        steps = plan.default_steps(self.runs.arguments, self.runs.batch_size)
-        afresh = self.runs._replace(start=self.tails.origin, steps=steps)
+        afresh = self.runs._replace(start=self.tails.origin, steps=self.usual)
         points = replace(plan.descender, dtype=np.dtype(float)).descend(afresh, tail_steps).params
-        return np.where(drift(points, free, scales.unit) * 5 * HORIZON < STILL, status, Status.UNRESOLVED)
+        # Each burst across a narrow valley can carry it a little way along.
+        jitter = np.ptp(points, axis=1) + np.ptp(self.tails.points, axis=1)
+        carried = ((np.abs(points.mean(axis=1) - self.tails.origin) - 2 * jitter)[:, free] / scales.unit).max(axis=1)
+        stays = np.maximum(5 * drift(points, free, scales.unit), carried) * HORIZON < STILL
+        return np.where(stays, status, Status.UNRESOLVED)
 
     def _is_rough(self) -> np.ndarray:
         """Whether the loss is far from a parabola over a few of the optimiser's steps. It can then hop anywhere."""
@@ -174,17 +176,16 @@ class Credit:
         return (~is_parabola & ~(np.maximum(near, far) < 1e-3 * LEVEL * self.plan.scales.loss)).any(axis=0)
 
     def _part(self, rows: np.ndarray) -> "Credit":
-        return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))
+        return Credit(self.plan, *rows_of((self.runs, self.usual, self.tails, self.rest), rows))
 
     @property
     def _has_stayed(self) -> np.ndarray:
         """Whether it has been given more steps, and hardly got any further, in a valley that is level by now."""
         plan = self.plan
-        usual = plan.default_steps(self.runs.arguments, self.runs.batch_size)
         moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
         # Higher up, a burst at the stability limit can still throw it out.
         is_level = self._origin_loss - self.rest.loss < _IN_VALLEY * plan.scales.loss
-        return (self.runs.steps >= np.minimum(10 * usual, MOST_DEFAULT_STEPS)) & (moved < 1) & is_level
+        return (self.runs.steps >= lengthened(self.usual)) & (moved < 1) & is_level
 
     @cached_property
     def _near(self) -> np.ndarray:
@@ -215,7 +216,11 @@ class Credit:
         plan = self.plan
         moved = drift(self.tails.points, plan.surface.objective.free, plan.scales.unit)
         if plan.behaviour.searches_lines:
-            return (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
+            has_stopped = (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
+            # Along a family, rounding keeps it moving.
+            fall = plan.surface.losses(self.tails.points[:, 0]) - self._origin_loss
+            is_level = fall < 1e-3 * rounding_at(self._origin_loss, plan.scales)
+            return has_stopped | is_level & (moved < STILL / (5 * HORIZON))
         most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
         return (moved < most) & (self.runs.steps >= 100)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landscape.analysis.principal import WEAK, principal_directions
 from landscape.kernels.newton import Bottom
 from landscape.kernels.settle import Scales, loss_scale_at
 from landscape.results.schema import ARRIVED
@@ -16,9 +17,6 @@ from landscape.results.status import Status
 from landscape.sweep.surface import Surface
 from landscape.sweep.tiles import rows_of
 
-WEAK = 1e-8
-"""With a unit diagonal, an eigenvalue below this may be no more than the error of the point."""
-NO_CURVATURE = 2e-10
 _LEVEL = 1e-12  # of the loss's scale
 _FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
 _NOISY = 1e-5  # or once rounding hides this share of the loss's scale
@@ -49,6 +47,16 @@ class _Wall(NamedTuple):
 _OPEN = _Wall(np.nan, False)
 
 
+class _Lead(NamedTuple):
+    """A free parameter to move."""
+
+    index: int
+    tangent: np.ndarray
+    """How the others follow it."""
+    held: list[int]
+    """Itself, and the leads of any other null directions: they could hide a slope by running away themselves."""
+
+
 class _Rung(NamedTuple):
     place: float
     bottom: Bottom
@@ -60,7 +68,8 @@ def explore(
     """What lies at this point, or down its valley. `outwards` is a free parameter that was seen to be growing."""
     none = np.zeros(len(scales.unit), bool)
     if outwards is not None:
-        profile = _Profile(surface, scales, _minimised(surface, scales, point[None], outwards), outwards, none * 0.0)
+        lead = _Lead(outwards, none * 0.0, [outwards])
+        profile = _Profile(surface, scales, _minimised(surface, scales, point[None], lead.held), lead)
         rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _STRIDE)
         lowest = _lowest(rungs)
         first_sound = next((rung.bottom for rung in rungs if rung.bottom.converged), lowest)
@@ -69,7 +78,7 @@ def explore(
         point = point if is_open else lowest.point
     first = surface.losses(point[None])[0]
     for _ in range(_ROUNDS):
-        bottom = _minimised(surface, scales, point[None], None)
+        bottom = _minimised(surface, scales, point[None], [])
         if is_still and bottom.loss < first - ARRIVED * scales.loss:
             return Finding(Status.FLAT, bottom.point, bottom.loss, none, True)
         if not (np.isfinite(bottom.hessian).all() and bottom.noise < _NOISY * loss_scale_at(bottom.loss, scales)):
@@ -80,8 +89,8 @@ def explore(
     return Finding(Status.UNRESOLVED, bottom.point, bottom.loss, none, True)
 
 
-def _minimised(surface: Surface, scales: Scales, trials: np.ndarray, held: int | None) -> Bottom:
-    return rows_of(surface.minimise(trials[None], scales, (np.arange(len(scales.unit)) == held)[None]), 0)
+def _minimised(surface: Surface, scales: Scales, trials: np.ndarray, held: list[int]) -> Bottom:
+    return rows_of(surface.minimise(trials[None], scales, np.isin(np.arange(len(scales.unit)), held)[None]), 0)
 
 
 def _lowest(rungs: list[_Rung]) -> Bottom:
@@ -91,16 +100,18 @@ def _lowest(rungs: list[_Rung]) -> Bottom:
 def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -> Finding | np.ndarray:
     """The point's status, or else a lower point to go on from."""
     free, scale = surface.objective.free, loss_scale_at(bottom.loss, scales)
-    none, (tangents, singular) = np.zeros(len(free), bool), _weak_directions(surface, bottom, scale, on_edge)
+    none, (leads, singular) = np.zeros(len(free), bool), _weak_directions(surface, bottom, scale, on_edge)
     loose = none.copy()
-    for lead, tangent in tangents:
-        profile, ladders = _Profile(surface, scales, bottom, lead, tangent), []
+    for lead, tangent, held in leads:
+        profile, ladders = _Profile(surface, scales, bottom, _Lead(lead, tangent, held)), []
         value, unit = bottom.point[free][lead], scales.unit[lead]
         for side in (1, -1) if value >= 0 else (-1, 1):
             rungs, is_open = profile.climb(side, np.clip(1e-3 * unit / max(abs(value), 1e-3 * unit), 1e-9, 1e-2))
             if (lowest := _lowest(rungs)).loss < bottom.loss - profile.tolerance(lowest):
                 return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True) if is_open else lowest.point
             ladders.append((rungs, is_open))
+        if all(not is_open and profile.is_parabola(rungs) for rungs, is_open in ladders):
+            continue
         walls = [_OPEN if is_open else profile.wall(rungs) for rungs, is_open in ladders]
         if (lowest := _lowest(profile.seen)).loss < bottom.loss - profile.tolerance(lowest):  # between two rungs
             return lowest.point
@@ -113,36 +124,33 @@ def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -
         effect = np.ptp(level, axis=0)[free] / bottom.size * np.sqrt(np.abs(np.diag(bottom.hessian)) / scale)
         loose |= (effect > 1e-4 * np.clip(effect[lead], 1, 100)) | (np.arange(len(free)) == lead)
         # An asymptote's gentle side can be too narrow to see along one parameter, and plain along another.
-        untried = np.setdiff1d(np.flatnonzero(loose & (tangent != 0)), [other for other, _ in tangents])
-        tangents += [
-            (other, tangent / tangent[other]) for other in untried[: max(_MOST_LEADS - len(tangents), 0)].tolist()
-        ]
+        untried = np.setdiff1d(np.flatnonzero(loose & (tangent != 0)), [other for other, *_ in leads])
+        for other in untried[: max(_MOST_LEADS - len(leads), 0)].tolist():
+            leads.append(_Lead(other, tangent / tangent[other], [other, *held[1:]]))
     status = Status.MINIMUM if bottom.converged else Status.UNRESOLVED
     return Finding(status, bottom.point, bottom.loss, loose, singular or bool(loose.any()))
 
 
-def _weak_directions(
-    surface: Surface, bottom: Bottom, scale: float, on_edge: bool
-) -> tuple[list[tuple[int, np.ndarray]], bool]:
-    """For each, the parameter that moves most, and how the others follow it. Also whether any has no curvature."""
+def _weak_directions(surface: Surface, bottom: Bottom, scale: float, on_edge: bool) -> tuple[list[_Lead], bool]:
+    """For each, the parameter that moves most. Also whether any has no curvature."""
     here = bottom.point[surface.objective.free]
     on_bound = (here == surface.objective.limits[:, surface.objective.free]).any(axis=0) & ~bottom.hessian.any(axis=0)
     if not len(live := np.flatnonzero(~on_bound)):
         return [], False
-    hessian = bottom.hessian[np.ix_(live, live)] / scale
-    balance = (np.abs(np.diag(hessian)) + NO_CURVATURE) ** -0.5
-    values, vectors = np.linalg.eigh(hessian * balance * balance[:, None])
-    moves = np.zeros((len(live), len(here)))
-    moves[:, live] = vectors.T * balance
-    faint = np.abs(values) / np.abs(moves).max(axis=1) ** 2 < NO_CURVATURE
-    weak = faint | (values < WEAK)
+    principal = principal_directions(bottom.hessian[np.ix_(live, live)] / scale)
+    moves, weak = np.zeros((len(live), len(here))), principal.null | (principal.values < WEAK)
+    moves[:, live] = principal.moves
     # At the edge of a family, the Hessian is that of its wall. An unfinished search has to be checked too.
-    rows, tangents = moves[weak | (on_edge or not (bottom.converged or weak.any()))], []
-    while len(rows):
-        lead = int(np.abs(rows[0]).argmax())
-        tangents.append((lead, rows[0] * bottom.size / (rows[0, lead] * bottom.size[lead])))
-        rows = rows[1:] - np.outer(rows[1:, lead] / rows[0, lead], rows[0])
-    return tangents, bool((faint | (np.abs(values) < 1e-13)).any())
+    chosen = np.flatnonzero(weak | (on_edge or not (bottom.converged or weak.any())))
+    chosen = chosen[np.argsort(~principal.null[chosen], kind="stable")]
+    rows, leads = moves[chosen], []
+    for number, row in enumerate(rows):
+        leads.append(lead := int(np.abs(row).argmax()))
+        others = np.arange(len(rows)) > number if number >= principal.null.sum() else np.arange(len(rows)) != number
+        rows[others] -= np.outer(rows[others, lead] / row[lead], row)
+    rows, null = rows * bottom.size, leads[: principal.null.sum()]
+    found = [_Lead(i, row / row[i], [i, *(j for j in null if j != i)]) for i, row in zip(leads, rows, strict=True)]
+    return found, bool(null)
 
 
 @dataclass(frozen=True)
@@ -152,17 +160,16 @@ class _Profile:
     surface: Surface
     scales: Scales
     base: Bottom
-    lead: int
-    tangent: np.ndarray
+    lead: _Lead
     seen: list[_Rung] = field(default_factory=list)
 
     @property
     def _index(self) -> int:
-        return int(self.surface.objective.free[self.lead])
+        return int(self.surface.objective.free[self.lead.index])
 
     @property
     def _unit(self) -> float:
-        return 1e-3 * self.scales.unit[self.lead]
+        return 1e-3 * self.scales.unit[self.lead.index]
 
     def tolerance(self, bottom: Bottom) -> float:
         return _LEVEL * self.scales.loss + 30 * (self.base.noise + bottom.noise * (bottom.loss < self._ceiling))
@@ -179,7 +186,7 @@ class _Profile:
         """Rungs to one side, until the loss has clearly risen. Also whether it never did."""
         value = self.base.point[self._index]
         rungs, lowest = [_Rung(np.arcsinh(value / self._unit), self.base)], self.base
-        far, highest = _FAR * max(abs(value), self.scales.unit[self.lead]), self._heights()[-1]
+        far, highest = _FAR * max(abs(value), self.scales.unit[self.lead.index]), self._heights()[-1]
         for _ in range(_MOST_RUNGS):
             last = rungs[-1].place
             place = last + side * stride
@@ -187,7 +194,8 @@ class _Profile:
             bottom, value = rung.bottom, abs(rung.bottom.point[self._index])
             is_outwards, has_grown = rung.place * side > 0, value > 3 * abs(self.base.point[self._index])
             change = abs(bottom.loss - rungs[-2].bottom.loss)
-            if is_outwards and has_grown and not bottom.converged and change < _NOISY * self.scales.loss:
+            depth = min(self.scales.loss, 100 * abs(lowest.loss - self.scales.floor))
+            if is_outwards and has_grown and not bottom.converged and change < _NOISY * depth:
                 return rungs[:-1], True  # the loss has become a staircase of roundings
             if bottom.loss < lowest.loss - self.tolerance(bottom):
                 lowest, far = bottom, max(far, _FAR * value)
@@ -199,6 +207,17 @@ class _Profile:
             longest = _STRIDE if is_outwards or not rung.place else max(_STRIDE, 1.5 * stride)
             stride = min(6 * stride, longest)
         return rungs, bool(rungs[-1].bottom.loss <= lowest.loss + self.tolerance(rungs[-1].bottom))
+
+    @np.errstate(all="ignore")
+    def is_parabola(self, rungs: list[_Rung]) -> bool:
+        """Whether the rungs alone show a wall that rises from the point itself, which saves locating it."""
+        rises = (np.array([rung.bottom.loss for rung in rungs]) - self.base.loss) / self._heights()[0]
+        first = int(np.argmax(rises >= 1))
+        if not 1 < first < len(rungs) - 1:
+            return first == 1
+        near, far = (abs(rung.place - rungs[0].place) for rung in rungs[first : first + 2])
+        power = np.log(rises[first + 1] / rises[first]) / np.log(far / near)
+        return bool(rises[first] < 100 and abs(power - 2) < 0.5)
 
     @np.errstate(all="ignore")
     def wall(self, rungs: list[_Rung]) -> _Wall:
@@ -238,7 +257,7 @@ class _Profile:
         last, index = behind[-1].bottom.point, self._index
         value, (low, high) = self._unit * np.sinh(place), self.surface.objective.limits[:, index]
         slopes = np.zeros(len(last))
-        slopes[self.surface.objective.free] = self.tangent
+        slopes[self.surface.objective.free] = self.lead.tangent
         trials = [last, last + slopes * (value - last[index])]
         if len(behind) > 1:
             before = behind[0].bottom.point
@@ -247,7 +266,8 @@ class _Profile:
             powers = straight, (place - behind[1].place) / (behind[1].place - behind[0].place)
             trials += [last + (last - before) * straight, *(last * ratios**power for power in powers)]
         starts = np.where(np.isfinite(trials), trials, last)
+        starts[:, self.surface.objective.free[self.lead.held]] = last[self.surface.objective.free[self.lead.held]]
         starts[:, index] = value
-        bottom = _minimised(self.surface, self.scales, starts, self.lead)
+        bottom = _minimised(self.surface, self.scales, starts, self.lead.held)
         self.seen.append(_Rung(place, bottom if low <= value <= high else bottom._replace(loss=np.inf)))
         return self.seen[-1]

@@ -10,7 +10,7 @@ from landscape.analysis.convergence import WATCHED, cost_to_converge, spread_ste
 from landscape.analysis.credit import Credit, Pace
 from landscape.analysis.plan import Plan
 from landscape.analysis.tails import Tails, read_tails, tail_steps
-from landscape.kernels.optimisers import MOST_DEFAULT_STEPS
+from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, lengthened
 from landscape.kernels.settle import LEVEL, STILL, Watch
 from landscape.results.status import Status
 from landscape.sweep.descending import Paths, Runs
@@ -44,7 +44,7 @@ def watched_steps(plan: Plan) -> int:
 
 @np.errstate(all="ignore")
 def judge(plan: Plan, runs: Runs) -> Verdicts:
-    course, (status, rest, signature) = _judged(plan, runs)
+    course, (status, rest, signature) = _judged(plan, runs, plan.default_steps(runs.arguments, runs.batch_size))
     if plan.within:
         costs = np.full((len(status), 2), np.nan)
         if len(held := np.flatnonzero(status == Status.MINIMUM)):
@@ -54,7 +54,7 @@ def judge(plan: Plan, runs: Runs) -> Verdicts:
     return Verdicts(course.ends, status, rest, signature)
 
 
-def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np.ndarray]]:
+def _judged(plan: Plan, runs: Runs, usual: np.ndarray) -> tuple[_Course, tuple[np.ndarray, Rest, np.ndarray]]:
     """Runs that cannot be labelled yet are made again with ten times the steps.
 
     Where that only stands in for settling, their own ends are kept. Otherwise it is done only if the number of steps
@@ -72,7 +72,7 @@ def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np
     course, first_loss = _Course(ends, seen, runs.steps.copy()), plan.surface.losses(runs.start)
     blown = _blew_up(plan, runs, first_loss, tails[:, -1], ends["final_loss"]) | (paths.sound_steps < runs.steps)
     # A run that blew up is given NaN for a tail, from which nothing is settled.
-    status, patience, rest, signature = _label(plan, runs, np.where(blown[:, None, None], np.nan, tails))
+    status, patience, rest, signature = _label(plan, runs, usual, np.where(blown[:, None, None], np.nan, tails))
     status[(status == Status.RUNAWAY) & (np.abs(first_loss - rest.loss) < 1e-3 * LEVEL * plan.scales.loss)] = (
         Status.FLAT
     )
@@ -80,15 +80,12 @@ def _judged(plan: Plan, runs: Runs) -> tuple[_Course, tuple[np.ndarray, Rest, np
 
     labels, stands_in = (status, rest, signature), plan.behaviour.follows_flow and not plan.descent.schedule
     if patience.any() and (stands_in or plan.descent.steps is None):
-        usual = plan.default_steps(runs.arguments, runs.batch_size)
         most = np.minimum(patience * usual, MOST_DEFAULT_STEPS)
         if plan.descent.steps is not None:  # they bound the cost too, unless they are very few
             most = np.minimum(most, usual // _FEW)
         if len(again := np.flatnonzero(runs.steps < most)):
-            longer = runs._replace(
-                steps=np.clip(10 * runs.steps * (plan.descent.steps is None), usual, MOST_DEFAULT_STEPS)
-            )
-            later_course, later_labels = _judged(plan, rows_of(longer, again))
+            longer = runs._replace(steps=lengthened(runs.steps) if plan.descent.steps is None else usual)
+            later_course, later_labels = _judged(plan, *rows_of((longer, usual), again))
             status[again], is_sound = later_labels[0], np.isfinite(later_labels[1].loss)
             set_rows(labels, again[is_sound], rows_of(later_labels, is_sound))  # or else the low that it saw is kept
             if not stands_in:
@@ -106,7 +103,9 @@ def _blew_up(plan: Plan, runs: Runs, first_loss: np.ndarray, final: np.ndarray, 
     return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
 
 
-def _label(plan: Plan, runs: Runs, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
+def _label(
+    plan: Plan, runs: Runs, usual: np.ndarray, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Rest, np.ndarray]:
     def settled(origins: np.ndarray, watch: Watch | None = None) -> tuple[Rest, np.ndarray]:
         rest = plan.certifier.come_to_rest(origins, watch)
         signature = np.zeros((len(origins), signatures.LENGTH))
@@ -115,9 +114,9 @@ def _label(plan: Plan, runs: Runs, points: np.ndarray) -> tuple[np.ndarray, np.n
         return rest, signature
 
     tails = read_tails(points, plan.surface.objective.free, plan.scales.unit, plan.behaviour.searches_lines)
-    pace = Pace.of(plan, runs) if plan.behaviour.follows_flow else None
+    pace = Pace.of(plan, runs, usual) if plan.behaviour.follows_flow else None
     rest, signature = settled(tails.origin, pace.watch if pace else None)
-    credit = Credit(plan, runs, tails, rest)
+    credit = Credit(plan, runs, usual, tails, rest)
     status, patience = credit.by_the_flow(pace.momentum) if pace else credit.by_the_run()
 
     if not plan.behaviour.searches_lines:

@@ -13,8 +13,8 @@ import numpy as np
 from landscape.kernels.spectral import Spectral
 from landscape.kernels.written import MOST_PARAMETERS, Derivatives, Looped, Written
 from landscape.numerics.hardware import on_cpu
-from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.expression import Formula, has_kinks
+from landscape.problems.curves import LeastSquares, formula_of, tree_of
+from landscape.problems.expression import has_kinks
 from landscape.problems.harmonic import Harmonic, as_harmonic
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
@@ -86,9 +86,8 @@ class Objective:
 
     @property
     def _whole_loss(self) -> Callable[[Any, Any], jax.Array]:
-        if self.way == Way.PLAIN or not isinstance(self.loss, LeastSquares) or not isinstance(self.loss.model, Formula):
-            return self.loss
-        return LeastSquares(replace(self.loss.model, fast_trig=True))
+        formula = None if self.way == Way.PLAIN else formula_of(self.loss)
+        return LeastSquares(replace(formula, fast_trig=True)) if formula else self.loss
 
     @cached_property
     def compiler_options(self) -> tuple[tuple[str, Any], ...]:

@@ -201,6 +201,11 @@ def check_is_descent(descent: object) -> None:
         raise InputError("Describe the optimiser with ls.Descent, as in ls.Descent(optax.adam, learning_rate=0.01).")
 
 
+def lengthened(steps: np.ndarray) -> np.ndarray:
+    """The steps of a run's next try, when it has not yet earned a label."""
+    return np.minimum(10 * steps, MOST_DEFAULT_STEPS)
+
+
 def default_steps(learning_rate: np.ndarray, momentum: np.ndarray, fewest: int = 1000) -> np.ndarray:
     """Enough for ten units of gradient flow and for the momentum to die away, up to 100,000.
 

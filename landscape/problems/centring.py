@@ -5,12 +5,11 @@ each well into a thin valley and leaves float32 with no digits for it.
 """
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
-from landscape.problems.curves import LeastSquares, columns_of, tree_of, waves_of
-from landscape.problems.expression import CENTRED_X, Formula, Node, name
+from landscape.problems.curves import LeastSquares, columns_of, formula_of, waves_of
+from landscape.problems.expression import CENTRED_X, Node, name
 from landscape.problems.problem import Problem
 from landscape.problems.waves import Wave
 
@@ -46,18 +45,16 @@ class Centring:
 
 def centred(problem: Problem) -> tuple[Problem, Centring]:
     """The problem with x centred, in float64, within each wave whose phase is free to absorb the shift."""
-    tree = tree_of(problem.loss)
+    formula = formula_of(problem.loss)
     waves = tuple(wave for wave in waves_of(problem) if wave.phase and wave.phase not in problem.taken_literally)
-    if tree is None or not waves:
+    if formula is None or not waves:
         return problem, Centring()
     columns, rest = columns_of(problem), problem.data[1:]
     centre = float(columns["x"].min() + columns["x"].max()) / 2
     centring = Centring(problem.layout.names, waves, centre)
-    shifted = centring.rewritten(tree)
+    shifted = centring.rewritten(formula.tree)
     if columns.keys() & shifted.names():
-        formula = cast(Formula, cast(LeastSquares, problem.loss).model)
         data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
         return replace(problem, loss=LeastSquares(replace(formula, tree=shifted)), data=data), centring
-    return replace(
-        problem, data=(columns["x"] - centre, *rest)
-    ), centring  # the same formula, and so the same compiled code
+    # The same formula, and so the same compiled code.
+    return replace(problem, data=(columns["x"] - centre, *rest)), centring

@@ -36,9 +36,13 @@ class LeastSquares(OwnLoss):
         return jnp.mean(self.residuals(params, batch) ** 2)
 
 
+def formula_of(loss: Callable[..., Any]) -> Formula | None:
+    """The model, if this is the loss of a curve that has a formula."""
+    return loss.model if isinstance(loss, LeastSquares) and isinstance(loss.model, Formula) else None
+
+
 def tree_of(loss: Callable[..., Any]) -> Node | None:
-    """The model's formula, if this is the loss of a curve that has one."""
-    return loss.model.tree if isinstance(loss, LeastSquares) and isinstance(loss.model, Formula) else None
+    return formula.tree if (formula := formula_of(loss)) else None
 
 
 def columns_of(problem: Problem) -> dict[str, np.ndarray]:
