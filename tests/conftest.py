@@ -17,6 +17,8 @@ SLOW_FILES = ("experiments/", "explorer/test_page.py", "sweep/test_cluster.py")
 # Most of a test's time goes on compiling, for a few runs.
 QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
 QUICK_COMPILING += " --xla_cpu_parallel_codegen_split_count=1"
+QUICK_COMPILING += " --xla_backend_extra_options=xla_cpu_optimize_for_size,xla_cpu_disable_loop_unrolling,"
+QUICK_COMPILING += "xla_cpu_disable_slp_vectorizer"
 QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false" * (jaxlib.version.__version_info__ < (0, 11))
 
 

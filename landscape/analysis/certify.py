@@ -10,6 +10,7 @@ from landscape.analysis import kinks
 from landscape.analysis.principal import WEAK, principal_directions
 from landscape.analysis.valleys import Finding, explore
 from landscape.kernels import settle
+from landscape.kernels.newton import Bottom
 from landscape.kernels.settle import Flow, Scales, Watch
 from landscape.problems.curves import LeastSquares
 from landscape.results.schema import ARRIVED
@@ -23,6 +24,7 @@ _DISTANCES = _NEAR * _LONGER ** np.arange(16)
 _DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _DOUBTFUL = -1  # in place of a status
 _ALIKE = 1e-9  # ends whose losses are this close, as a share of the scale, are of one kind
+_FURTHER_IN = 100  # times the size of the starts
 _VAST = 1e15  # units
 _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
 
@@ -59,13 +61,15 @@ class Certifier:
     scales: Scales
     starts: np.ndarray
     """A sample of them. A plateau's edge may be narrow, and lie where they do."""
+    most_steps: int = settle.MOST_STEPS
+    """Of the flow."""
     _known: dict[bytes, tuple[Finding, float, bool]] = field(default_factory=dict)
 
     @np.errstate(all="ignore")
     def come_to_rest(self, points: np.ndarray, watch: Watch | None = None) -> Rest:
         """Settle from each point, and certify the end."""
         surface, scales = self.surface, self.scales
-        flow = surface.settle(points, scales, watch=watch)
+        flow = surface.settle(points, scales, self.most_steps, watch)
         shape = self._shape(flow)
         singular = np.asarray(shape.null.any(axis=1))
         verdicts = [
@@ -91,6 +95,7 @@ class Certifier:
             stuck = (status == _DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
             stuck = np.flatnonzero(stuck & ~flow.runaway)
             self._try_kinks(rest, stuck[kinks.is_on_kink(surface, scales, flow.point[stuck], within=1e-6)])
+        self._try_further_in(rest, np.flatnonzero((status == _DOUBTFUL) & ~flow.runaway))
         has_edge = np.zeros(len(status), bool)
         if len(level := np.flatnonzero((status == _DOUBTFUL) & shape.is_still & singular & ~flow.runaway)):
             status[level], has_edge[level] = self._try_rays(rows_of(flow, level), rows_of(shape, level))
@@ -149,6 +154,26 @@ class Certifier:
             rest.status[group], rest.loose[group] = kinks.certify_kink(surface, scales, rest.point[group[0]])
         rest.sharpness[rows], rest.singular[rows] = np.nan, rest.loose[rows].any(axis=1)
 
+    def _try_further_in(self, rest: Rest, rows: np.ndarray) -> None:
+        """A quick optimiser runs away until rounding hides its valley. That is judged where it still has digits."""
+        free, scales = self.surface.objective.free, self.scales
+        usual = np.median(self._size(self.starts), axis=0)
+        rows = rows[(self._size(rest.point[rows]) > _FURTHER_IN**2 * usual).any(axis=1)]
+        if not len(rows):
+            return
+        far = np.abs(rest.point[rows][:, free]) / (_FURTHER_IN * usual)
+        lead, factor = far.argmax(axis=1), far.max(axis=1, keepdims=True)
+        is_lead, trials = np.arange(len(free)) == lead[:, None], np.repeat(rest.point[rows, None], 2, axis=1)
+        trials[:, :, free] /= np.where(np.stack([is_lead, far > 1], axis=1), factor[:, None], 1)
+        bottoms = self.surface.minimise(trials, scales, is_lead)
+        side, zeros = np.sign(bottoms.point[:, free][is_lead]), np.zeros(len(rows))
+        keys = np.column_stack([self._cells(bottoms.loss, 1e3 * _ALIKE), lead, side, zeros, zeros])
+        for key, group in _groups(np.flatnonzero(bottoms.converged), keys[bottoms.converged]):
+            found, *_ = self._explored(bottoms.point[group[0]], bottoms.loss[group[0]], key)
+            ends = rows[group][np.abs(rest.loss[rows[group]] - found.loss) < ARRIVED * scales.loss]
+            if found.status == Status.RUNAWAY:
+                rest.status[ends], rest.point[ends], rest.loss[ends] = found.status, found.point, found.loss
+
     def _try_rays(self, flow: Flow, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
         """Look straight along the null directions. Returns each status, and whether the loss changes anywhere."""
         free, null = self.surface.objective.free, shape.moves * shape.null[:, :, None]
@@ -185,7 +210,7 @@ class Certifier:
         side = np.sign(rest.point[np.arange(len(lead)), free[lead]]) * growing
         cells = self._cells(rest.loss, np.where(flow.runaway, settle.RUNAWAY_GAIN, _ALIKE))
         for key, group in _groups(rows, np.column_stack([cells, lead, side, is_still, on_edge])[rows]):
-            found, gain, has_moved = self._explored(rest, group[0], key)
+            found, gain, has_moved = self._explored(rest.point[group[0]], rest.loss[group[0]], key)
             if found.status != Status.MINIMUM or not (
                 has_moved or gain > 10 * settle.rounding_at(found.loss, self.scales)
             ):
@@ -193,19 +218,14 @@ class Certifier:
         if not len(rows := np.flatnonzero(rest.status == _DOUBTFUL)):
             return
 
-        bottoms = self.surface.minimise(rest.point[rows, None], self.scales)
-        metric = self.scales.metric / bottoms.size
-        hessians = np.nan_to_num(bottoms.hessian * metric[:, None] * metric[:, :, None], posinf=0, neginf=0)
-        polished = bottoms.point, bottoms.loss, np.linalg.eigvalsh(hessians)[:, -1]
-        # One that is still crawling inwards is no runaway, and too far from any minimum for a run to be credited.
-        has_shrunk = np.log(self._size(bottoms.point) / self._size(rest.point[rows])).sum(axis=1) < 0
-        is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
-        set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
-        rest.status[rows[is_crawling]] = Status.UNRESOLVED
-        rows, bottoms = rows_of((rows, bottoms), ~is_crawling)
+        bottoms = self._polish(rest, rows)
+        rows, bottoms = rows_of((rows, bottoms), rest.status[rows] == _DOUBTFUL)
+        if len(slow := np.flatnonzero(~bottoms.converged)):  # cheaper than a profile for each
+            set_rows(bottoms, slow, self._polish(rest, rows[slow]))
+            rows, bottoms = rows_of((rows, bottoms), rest.status[rows] == _DOUBTFUL)
         keys = np.column_stack([self._cells(bottoms.loss, _ALIKE), np.tile([-1, 0, 0], (len(rows), 1)), on_edge[rows]])
         for key, group in _groups(rows, keys):
-            found, gain, _ = self._explored(rest, group[0], key)
+            found, gain, _ = self._explored(rest.point[group[0]], rest.loss[group[0]], key)
             status = (
                 Status.FLAT if found.status == Status.MINIMUM and gain > ARRIVED * self.scales.loss else found.status
             )
@@ -220,16 +240,29 @@ class Certifier:
                     found = explore(self.surface, self.scales, rest.point[row], None, False, False)
                     set_rows((rest.status, rest.point, rest.loss, rest.loose, rest.singular), row, tuple(found))
 
-    def _explored(self, rest: Rest, row: int, key: np.ndarray) -> tuple[Finding, float, bool]:
+    def _polish(self, rest: Rest, rows: np.ndarray) -> Bottom:
+        """Move these ends down by Newton's method, and give a status to those that need no profile of their own."""
+        bottoms = self.surface.minimise(rest.point[rows, None], self.scales)
+        metric = self.scales.metric / bottoms.size
+        hessians = np.nan_to_num(bottoms.hessian * metric[:, None] * metric[:, :, None], posinf=0, neginf=0)
+        polished = bottoms.point, bottoms.loss, np.linalg.eigvalsh(hessians)[:, -1]
+        # One that is still crawling inwards is no runaway, and too far from any minimum for a run to be credited.
+        has_shrunk = np.log(self._size(bottoms.point) / self._size(rest.point[rows])).sum(axis=1) < 0
+        is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
+        set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
+        rest.status[rows[is_crawling]] = Status.UNRESOLVED
+        self._try_further_in(rest, rows[~is_crawling])
+        return bottoms
+
+    def _explored(self, point: np.ndarray, loss: float, key: np.ndarray) -> tuple[Finding, float, bool]:
         """The finding for ends with this key, how much lower it lies, and whether it is an isolated point elsewhere."""
         if key.tobytes() not in self._known:
             _, lead, _, is_still, on_edge = key
-            point = rest.point[row]
             found = explore(
                 self.surface, self.scales, point, None if lead < 0 else int(lead), bool(is_still), bool(on_edge)
             )
             moved = np.abs(found.point - point)[self.surface.objective.free] > 1e-7 * self.scales.unit
-            self._known[key.tobytes()] = found, rest.loss[row] - found.loss, moved.any() and not found.loose.any()
+            self._known[key.tobytes()] = found, loss - found.loss, moved.any() and not found.loose.any()
         return self._known[key.tobytes()]
 
     def _cells(self, losses: np.ndarray, width: Any) -> np.ndarray:

@@ -46,6 +46,7 @@ _ARGUMENTS_TRIED = 4
 _ADAPTIVE_RATE = 0.02  # in the parameters' own units
 _AUTOMATIC_STEPS = 200
 _LINE_SEARCH_STEPS = 100
+_SHORT_FLOW = 60  # a line search is credited only with a minimum that is close by
 _MANY_LM_RUNS = 4096  # enough to keep wide tiles full, and to repay their compilation
 _REFINING_SHARE = 32  # a refined map runs about one cell in this many, in many small sweeps
 _MOST_CELLS_SEEN = 1024  # finer axes than a picture can show need not be told apart
@@ -138,7 +139,8 @@ class Plan:
     def certifier(self) -> Certifier:
         if self.gauge and self.gauge.surface is self.surface:
             return self.gauge.certifier
-        return Certifier(self.surface, self.scales, self._probe_starts)
+        certifier = Certifier(self.surface, self.scales, self._probe_starts)
+        return replace(certifier, most_steps=_SHORT_FLOW) if self.behaviour.searches_lines else certifier
 
     @cached_property
     def signer(self) -> Signer:

@@ -20,8 +20,9 @@ from landscape.sweep.tiles import rows_of
 _LEVEL = 1e-12  # of the loss's scale
 _FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
 _NOISY = 1e-5  # or once rounding hides this share of the loss's scale
-_STRIDE = np.log(4)
+_FIRST_STRIDE, _STRIDE = 1e-2, np.log(4)  # short strides at first show which way the valley bends
 _MOST_RUNGS = 60
+_RETRIES = 2
 _HALVINGS = 11
 _SHARPEST_TAIL = 4.5  # a wall that rises as a higher power of the distance is the tail of an asymptote
 _FLATTEST_WALL = 12.0  # unless it does so on both sides, and by no more than this
@@ -70,7 +71,7 @@ def explore(
     if outwards is not None:
         lead = _Lead(outwards, none * 0.0, [outwards])
         profile = _Profile(surface, scales, _minimised(surface, scales, point[None], lead.held), lead)
-        rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _STRIDE)
+        rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _FIRST_STRIDE)
         lowest = _lowest(rungs)
         first_sound = next((rung.bottom for rung in rungs if rung.bottom.converged), lowest)
         if is_open and lowest.loss < first_sound.loss - profile.tolerance(lowest):
@@ -106,7 +107,9 @@ def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -
         profile, ladders = _Profile(surface, scales, bottom, _Lead(lead, tangent, held)), []
         value, unit = bottom.point[free][lead], scales.unit[lead]
         for side in (1, -1) if value >= 0 else (-1, 1):
-            rungs, is_open = profile.climb(side, np.clip(1e-3 * unit / max(abs(value), 1e-3 * unit), 1e-9, 1e-2))
+            rungs, is_open = profile.climb(
+                side, np.clip(1e-3 * unit / max(abs(value), 1e-3 * unit), 1e-9, _FIRST_STRIDE)
+            )
             if (lowest := _lowest(rungs)).loss < bottom.loss - profile.tolerance(lowest):
                 return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True) if is_open else lowest.point
             ladders.append((rungs, is_open))
@@ -187,6 +190,7 @@ class _Profile:
         value = self.base.point[self._index]
         rungs, lowest = [_Rung(np.arcsinh(value / self._unit), self.base)], self.base
         far, highest = _FAR * max(abs(value), self.scales.unit[self.lead.index]), self._heights()[-1]
+        retries = _RETRIES
         for _ in range(_MOST_RUNGS):
             last = rungs[-1].place
             place = last + side * stride
@@ -197,6 +201,10 @@ class _Profile:
             depth = min(self.scales.loss, 100 * abs(lowest.loss - self.scales.floor))
             if is_outwards and has_grown and not bottom.converged and change < _NOISY * depth:
                 return rungs[:-1], True  # the loss has become a staircase of roundings
+            may_have_missed = not bottom.converged and np.inf > bottom.loss > lowest.loss + self.tolerance(bottom)
+            if may_have_missed and retries and stride > _FIRST_STRIDE:
+                rungs, stride, retries = rungs[:-1], stride / 8, retries - 1
+                continue
             if bottom.loss < lowest.loss - self.tolerance(bottom):
                 lowest, far = bottom, max(far, _FAR * value)
             if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):

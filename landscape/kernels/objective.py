@@ -26,6 +26,9 @@ from landscape.problems.waves import degree
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
 _SAFE_WHEN_WIDE |= {"sin", "cos", "exp", "log", "tanh", "sigmoid"}
 
+# Tracing costs nearly as much as compiling, and many kernels call the same few methods.
+_traced_once: Any = partial(jax.jit, static_argnums=0)
+
 
 class Way(Enum):
     """How the loss is computed. All but the plain way give NaN where they cannot be trusted."""
@@ -158,6 +161,7 @@ class Objective:
     def value(self, params: Any, batch: Any) -> jax.Array:
         return self._with_penalty(self.data_loss(params, batch), params)
 
+    @_traced_once
     def data_loss(self, params: Any, batch: Any) -> jax.Array:
         return (self._written.value if self._written else self._whole_loss)(self.layout.own(params), batch)
 
@@ -168,6 +172,7 @@ class Objective:
         loss, error = self._written.rough_value(self.layout.own(params), batch)
         return self._with_penalty(loss, params), error
 
+    @_traced_once
     def gradient(self, params: Any, batch: Any) -> Any:
         if self._written is None:
             return self.without_fixed(jax.grad(self.value)(params, batch))
@@ -180,6 +185,7 @@ class Objective:
             return gradient
         return jax.tree.map(jnp.add, gradient, self.without_fixed(jax.grad(self.penalty, 1)(self.layout, params)))
 
+    @partial(_traced_once, static_argnames="gauss_newton")
     def derivatives(self, vector: jax.Array, batch: Any, gauss_newton: bool = False) -> Derivatives:
         """The loss at a flat vector, with its gradient and Hessian over the free parameters.
 
@@ -197,6 +203,7 @@ class Objective:
             return fit
         return jax.tree.map(jnp.add, fit, self._derivatives_of(partial(self.penalty, self.layout), vector))
 
+    @_traced_once
     def residuals(self, vector: jax.Array, data: Any) -> jax.Array:
         assert isinstance(self._whole_loss, LeastSquares)
         return self._whole_loss.residuals(self.layout.own(self.layout.unflatten(vector)), data)

@@ -59,8 +59,9 @@ class Written(ABC):
     def _hessian_terms(self, params: Params, pairs: Pairs, row: Any) -> list[jax.Array]:
         # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
         def gradient_at(name: str, value: jax.Array) -> Params:
-            return jax.grad(self._term)({**params, name: value}, row)
+            return gradient({**params, name: value}, row)
 
+        gradient = jax.jit(jax.grad(self._term))  # traced once
         rows = {name: slopes_of(partial(gradient_at, name), params[name]) for name in dict(pairs)}
         return [rows[one][other] for one, other in pairs]
 

@@ -15,7 +15,7 @@ def mean_over_points(terms: Callable[[Any], Sequence[jax.Array]], data: Any, gro
     grow with the data. The loop takes `group` rows at a time. XLA makes a separate pass for each sum,
     recomputing what they share, so several sums are packed into one complex number.
     """
-    points = len(jax.tree.leaves(data)[0])
+    points, terms = len(jax.tree.leaves(data)[0]), jax.jit(terms)  # traced once, and not for each row
     looped = points - points % group
     one_row = jax.eval_shape(terms, jax.tree.map(lambda column: column[0], data))
     dtype = jnp.result_type(*one_row)
@@ -41,7 +41,7 @@ def computed_once(terms: Callable[[], list[jax.Array]], always: jax.Array) -> li
 
     `always` must be true, and known only at run time.
     """
-    shapes = jax.eval_shape(terms)
+    shapes = jax.eval_shape(terms := jax.jit(terms))
     dtype = jnp.result_type(*shapes)
     packed = lax.cond(always, lambda: _packed(terms()), lambda: _packed([jnp.zeros((), dtype)] * len(shapes)))
     return _unpacked(packed, dtype)[: len(shapes)]
