@@ -8,7 +8,7 @@ import numpy as np
 
 from landscape.analysis import kinks
 from landscape.analysis.principal import WEAK, principal_directions
-from landscape.analysis.valleys import Finding, explore
+from landscape.analysis.valleys import Finding, explore, follow_outwards
 from landscape.kernels import settle
 from landscape.kernels.newton import Bottom
 from landscape.kernels.settle import Flow, Scales, Watch
@@ -63,6 +63,7 @@ class Certifier:
     """A sample of them. A plateau's edge may be narrow, and lie where they do."""
     most_steps: int = settle.MOST_STEPS
     """Of the flow."""
+    _followed: dict[bytes, Finding] = field(default_factory=dict)
     _known: dict[bytes, tuple[Finding, float, bool]] = field(default_factory=dict)
 
     @np.errstate(all="ignore")
@@ -166,10 +167,12 @@ class Certifier:
         is_lead, trials = np.arange(len(free)) == lead[:, None], np.repeat(rest.point[rows, None], 2, axis=1)
         trials[:, :, free] /= np.where(np.stack([is_lead, far > 1], axis=1), factor[:, None], 1)
         bottoms = self.surface.minimise(trials, scales, is_lead)
-        side, zeros = np.sign(bottoms.point[:, free][is_lead]), np.zeros(len(rows))
-        keys = np.column_stack([self._cells(bottoms.loss, 1e3 * _ALIKE), lead, side, zeros, zeros])
+        side = np.sign(bottoms.point[:, free][is_lead])
+        keys = np.column_stack([self._cells(bottoms.loss, 1e3 * _ALIKE), lead, side])
         for key, group in _groups(np.flatnonzero(bottoms.converged), keys[bottoms.converged]):
-            found, *_ = self._explored(bottoms.point[group[0]], bottoms.loss[group[0]], key)
+            if (found := self._followed.get(key.tobytes())) is None:
+                found = follow_outwards(self.surface, scales, bottoms.point[group[0]], int(lead[group[0]]))
+                self._followed[key.tobytes()] = found
             ends = rows[group][np.abs(rest.loss[rows[group]] - found.loss) < ARRIVED * scales.loss]
             if found.status == Status.RUNAWAY:
                 rest.status[ends], rest.point[ends], rest.loss[ends] = found.status, found.point, found.loss

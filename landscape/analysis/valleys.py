@@ -55,12 +55,25 @@ class _Lead(NamedTuple):
     tangent: np.ndarray
     """How the others follow it."""
     held: list[int]
-    """Itself, and the leads of any other null directions: they could hide a slope by running away themselves."""
+    """Those that are not minimised over, itself among them."""
 
 
 class _Rung(NamedTuple):
     place: float
     bottom: Bottom
+
+
+def follow_outwards(surface: Surface, scales: Scales, point: np.ndarray, index: int) -> Finding:
+    """Let a free parameter grow. Unless it is a runaway, it is unresolved at the point from which to look further."""
+    none, side = np.zeros(len(scales.unit), bool), int(np.sign(point[surface.objective.free][index])) or 1
+    base = _minimised(surface, scales, point[None], [index])
+    profile = _Profile(surface, scales, base, _Lead(index, none * 0.0, [index]))
+    rungs, is_open = profile.climb(side, _FIRST_STRIDE)
+    lowest = _lowest(rungs)
+    first_sound = next((rung.bottom for rung in rungs if rung.bottom.converged), lowest)
+    if is_open and lowest.loss < first_sound.loss - profile.tolerance(lowest):
+        return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True)
+    return Finding(Status.UNRESOLVED, point if is_open else lowest.point, lowest.loss, none, True)
 
 
 def explore(
@@ -69,14 +82,9 @@ def explore(
     """What lies at this point, or down its valley. `outwards` is a free parameter that was seen to be growing."""
     none = np.zeros(len(scales.unit), bool)
     if outwards is not None:
-        lead = _Lead(outwards, none * 0.0, [outwards])
-        profile = _Profile(surface, scales, _minimised(surface, scales, point[None], lead.held), lead)
-        rungs, is_open = profile.climb(int(np.sign(point[surface.objective.free][outwards])) or 1, _FIRST_STRIDE)
-        lowest = _lowest(rungs)
-        first_sound = next((rung.bottom for rung in rungs if rung.bottom.converged), lowest)
-        if is_open and lowest.loss < first_sound.loss - profile.tolerance(lowest):
-            return Finding(Status.RUNAWAY, lowest.point, lowest.loss, none, True)
-        point = point if is_open else lowest.point
+        if (further := follow_outwards(surface, scales, point, outwards)).status == Status.RUNAWAY:
+            return further
+        point = further.point
     first = surface.losses(point[None])[0]
     for _ in range(_ROUNDS):
         bottom = _minimised(surface, scales, point[None], [])
@@ -129,7 +137,7 @@ def _examined(surface: Surface, scales: Scales, bottom: Bottom, on_edge: bool) -
         # An asymptote's gentle side can be too narrow to see along one parameter, and plain along another.
         untried = np.setdiff1d(np.flatnonzero(loose & (tangent != 0)), [other for other, *_ in leads])
         for other in untried[: max(_MOST_LEADS - len(leads), 0)].tolist():
-            leads.append(_Lead(other, tangent / tangent[other], [other, *held[1:]]))
+            leads.append(_Lead(other, tangent / tangent[other], [other]))
     status = Status.MINIMUM if bottom.converged else Status.UNRESOLVED
     return Finding(status, bottom.point, bottom.loss, loose, singular or bool(loose.any()))
 
@@ -152,7 +160,9 @@ def _weak_directions(surface: Surface, bottom: Bottom, scale: float, on_edge: bo
         others = np.arange(len(rows)) > number if number >= principal.null.sum() else np.arange(len(rows)) != number
         rows[others] -= np.outer(rows[others, lead] / row[lead], row)
     rows, null = rows * bottom.size, leads[: principal.null.sum()]
-    found = [_Lead(i, row / row[i], [i, *(j for j in null if j != i)]) for i, row in zip(leads, rows, strict=True)]
+    found = [_Lead(lead, row / row[lead], [lead]) for lead, row in zip(leads, rows, strict=True)]
+    # Other null directions can hide a slope by running away themselves, so each is tried with those held as well.
+    found += [lead._replace(held=null) for lead in found[: len(null)] if len(null) > 1]
     return found, bool(null)
 
 
