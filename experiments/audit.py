@@ -15,7 +15,7 @@ from output import Output
 
 import landscape as ls
 
-HORIZON, NEAR, BATCH, TAIL = 1000, 1e-3, 6, 64
+HORIZON, NEAR, BATCH, TAIL, NUDGES, FIRST_SEED = 1000, 1e-3, 6, 64, 32, 100
 CLAIMS = (ls.Status.MINIMUM, ls.Status.RUNAWAY, ls.Status.FLAT)
 COLUMNS = ("runs", "claims", "contradicted", "rounding", "at rest", "unresolved")
 SMALL = ("saturation", "Beale", "flat bottom")
@@ -53,9 +53,11 @@ def long_runs(case: Case, descent: ls.Descent, starts: np.ndarray, steps: int) -
     loss, optimizer = flat_loss(case), optax.with_extra_args_support(descent.optimizer(**descent.arguments))
     rows = np.random.default_rng(0).integers(case.problem.points or 1, size=(100_003, BATCH))
 
+    columns = jax.tree.map(lambda column: column.astype(starts.dtype), case.problem.data)
+
     def step(state):
         count, vector, inner = state
-        data = case.problem.data
+        data = columns
         if descent.batch_size:
             data = jax.tree.map(lambda column: jnp.asarray(column)[jnp.asarray(rows)[count % len(rows)]], data)
         value, gradient = jax.value_and_grad(loss)(vector, data)
@@ -79,9 +81,17 @@ def long_runs(case: Case, descent: ls.Descent, starts: np.ndarray, steps: int) -
         tail = jax.lax.scan(lambda at, _: (at := until(at[0] + 37, at), at[1]), late, length=TAIL)[1]
         return jnp.vstack([halfway[1], tail])
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(starts.dtype == np.float64):
         program = jax.vmap(run) if descent.arguments else lambda points: jax.lax.map(run, points)
-        return np.asarray(jax.jit(program, compiler_options={"xla_disable_hlo_passes": "dot-library-rewriter"})(starts))
+        guarded = jax.jit(program, compiler_options={"xla_disable_hlo_passes": "dot-library-rewriter"})
+        return np.asarray(guarded(starts), float)
+
+
+def nudged_runs(case: Case, descent: ls.Descent, start: np.ndarray, steps: int, precision: str):
+    """From starts that differ by float32's rounding: in float64, and then in the precision of the labelled run."""
+    nudged = start * (1 + 1e-7 * np.random.default_rng(0).normal(size=(NUDGES, len(start))))
+    for dtype in dict.fromkeys(["float64", precision]):
+        yield from long_runs(case, descent, nudged.astype(dtype), steps)
 
 
 class Minimum(NamedTuple):
@@ -168,22 +178,14 @@ def audit(name: str, case: Case, count: int, seed: int) -> dict[str, Counter]:
                 tally["claims"] += run.status.item() in CLAIMS
                 if run.status.item() in CLAIMS and not judge.upholds(path, run, result, known):
                     doubts.append(row)
-            # A start is excused if a change of the size of float32's rounding bears its label out.
-            nudges = 1 + 1e-7 * np.random.default_rng(0).normal(size=(6, 1, len(case.problem.vector)))
-            if doubts and not descent.batch_size:
-                nudged = (table.to_numpy()[doubts] * nudges).reshape(-1, nudges.shape[-1])
-                others = long_runs(case, descent, nudged, steps).reshape(len(nudges), len(doubts), *paths.shape[1:])
-            for place, row in enumerate(doubts):
-                run = result.isel(start=row)
-                excused = not descent.batch_size and any(
-                    judge.upholds(path, run, result, known) for path in others[:, place]
-                )
+            for row in doubts:
+                run, start = result.isel(start=row), table.to_numpy()[row]
+                others = () if descent.batch_size else nudged_runs(case, descent, start, steps, record["precision"])
+                excused = any(judge.upholds(path, run, result, known) for path in others)
                 tally["rounding" if excused else "contradicted"] += 1
                 if not excused:
                     status, loss = ls.Status(run.status.item()).label, float(judge.loss(paths[row, -1]))
-                    print(
-                        f"{name}, {label}, from {table.to_numpy()[row]}: {status}, but at {paths[row, -1]} with {loss}"
-                    )
+                    print(f"{name}, {label}, from {start}: {status}, but at {paths[row, -1]} with {loss}")
         tallies[label] = tally
     return tallies
 
@@ -194,7 +196,7 @@ def main() -> None:
     with ThreadPoolExecutor(2) as pool:
         jobs = {
             name: pool.submit(audit, name, case, output.size(32, 8), seed)
-            for seed, (name, case) in enumerate(chosen.items())
+            for seed, (name, case) in enumerate(chosen.items(), FIRST_SEED)
         }
     totals: dict[str, Counter] = {}
     for job in jobs.values():

@@ -11,7 +11,7 @@ import numpy as np
 
 from landscape.analysis.principal import WEAK, principal_directions
 from landscape.kernels.newton import Bottom
-from landscape.kernels.settle import Scales, loss_scale_at
+from landscape.kernels.settle import Scales, loss_scale_at, rounding_at
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.surface import Surface
@@ -95,7 +95,8 @@ def explore(
         if isinstance(found := _examined(surface, scales, bottom, on_edge), Finding):
             return found
         point = found
-    return Finding(Status.UNRESOLVED, bottom.point, bottom.loss, none, True)
+    is_ledge = is_still and bottom.loss < first - 100 * rounding_at(first, scales) - 30 * bottom.noise
+    return Finding(Status.FLAT if is_ledge else Status.UNRESOLVED, bottom.point, bottom.loss, none, True)
 
 
 def _minimised(surface: Surface, scales: Scales, trials: np.ndarray, held: list[int]) -> Bottom:
