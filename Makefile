@@ -13,9 +13,10 @@ demo: $(READY)
 	$(BIN)/landscape basins
 
 test: $(READY)
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not further"
 
 test-all: test
+	$(PYTEST) -m "further and not slow"
 	$(PYTEST) -m slow
 
 lint: $(READY)

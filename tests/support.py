@@ -1,6 +1,8 @@
 """Independent answers, and problems that several tests use."""
 
 import json
+from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 from matplotlib import pyplot
@@ -115,3 +117,19 @@ def check_drawn(result, **view):
     ):
         assert all(name.replace("_", " ") in labels.replace("_", " ") for name in names)
         assert max(shares) > 0.5 or "seed" in result.sizes
+
+
+class Lazy(Mapping):
+    """Each value is made when it is first asked for."""
+
+    def __init__(self, jobs):
+        self.jobs = {name: cache(job) for name, job in jobs.items()}
+
+    def __getitem__(self, name):
+        return self.jobs[name]()
+
+    def __iter__(self):
+        return iter(self.jobs)
+
+    def __len__(self):
+        return len(self.jobs)

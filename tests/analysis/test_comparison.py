@@ -37,6 +37,7 @@ def test_each_optimiser_gets_its_own_labels_in_one_numbering():
         )
 
 
+@pytest.mark.further
 def test_automatic_and_raw_runs_leave_from_the_same_start():
     problem = ls.sinusoid(X + 30, 3 * Y + 2)
     result = ls.path(problem, {"b": [1.05]}, [ls.Descent(steps=50), ls.Descent("sgd", 1e-5)])
@@ -61,6 +62,7 @@ def test_runs_that_have_not_converged_have_no_count():
     np.testing.assert_array_equal(result.steps_to_converge, [np.nan, 0, np.nan])
 
 
+@pytest.mark.further
 def test_gradients_count_minibatches_as_fractions_and_line_searches_in_full():
     small = ls.basins(ls.sinusoid().start_at(b=1.2), {"batch_size": [5, 100]}, ls.Descent("sgd", 0.01))
     np.testing.assert_allclose(small.gradients_to_converge, small.steps_to_converge * [0.05, 1])

@@ -25,6 +25,7 @@ def quadratic(eigenvalues, seed=0, dtype=np.float64):
 
 
 @pytest.mark.parametrize("make", networks.MAKERS)
+@pytest.mark.further(after=1)
 def test_eigenvalues_against_a_dense_hessian(make):
     problem = make()
     expected = np.linalg.eigvalsh(dense_hessian(problem))[::-1]
@@ -69,6 +70,7 @@ def test_awkward_spectra(eigenvalues, dtype):
     np.testing.assert_allclose(ls.sharpness(problem, k=6), expected[:6], **nearly)
 
 
+@pytest.mark.further
 def test_a_float32_network_that_fits_almost_perfectly():
     """Its softmax is saturated, and float32 would be wrong by half."""
     net = networks.plain(dtype=np.float32)
@@ -125,6 +127,7 @@ def test_the_trace_and_its_error_are_those_of_the_dense_hessian():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.further(after=1)
 def test_the_spectral_density_is_the_dense_spectrum_within_its_error(dtype):
     result = ls.spectral_density(networks.plain(dtype=dtype), probes=200, steps=60, width=0.05)
     exact = norm.pdf(result.eigenvalue.values[:, None], SPECTRUM, 0.05).mean(axis=1)

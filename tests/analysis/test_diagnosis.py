@@ -8,8 +8,8 @@ import landscape as ls
 @pytest.mark.parametrize(
     ("name", "start", "descent", "cause", "words"),
     [
-        ("frequency", {"b": 2}, None, "wrong basin", "b = 1.968"),
         ("collapse", {}, None, "wrong basin", "a = 0.0068"),
+        ("frequency", {"b": 2}, None, "wrong basin", "b = 1.968"),
         ("logistic", {}, None, "plateau", "plateau"),
         ("logistic", {}, ls.Descent("sgd", 0.001), "plateau", "no slope"),
         ("tiny", {}, None, "bad scaling", "tau starts at 1 where the fit needs 5e-09"),
@@ -17,6 +17,7 @@ import landscape as ls
         ("line", {}, ls.Descent("sgd", 1e-4, steps=500), "slow", "after 500 steps"),
     ],
 )
+@pytest.mark.further(after=1)
 def test_the_cause_is_named_and_the_advice_works(name, start, descent, cause, words):
     problem, answer = small_case(name)
     found = ls.diagnose(problem.start_at(start), descent)
@@ -28,6 +29,7 @@ def test_the_cause_is_named_and_the_advice_works(name, start, descent, cause, wo
         assert ls.descend(advice.problem, {}, advice.descent).final_loss < 1e-3 * problem.data[1].var()
 
 
+@pytest.mark.further
 def test_the_nearest_start_lies_just_inside_the_basin():
     plain = ls.Descent("sgd", 0.01)
     for start, cause, (low, high) in [(0.4, "runaway", (0.533, 0.6)), (2, "wrong basin", (1.38, 1.472))]:
@@ -38,6 +40,7 @@ def test_the_nearest_start_lies_just_inside_the_basin():
         assert advice.problem.start["a"] == 1
 
 
+@pytest.mark.further
 def test_an_alias_and_a_bound():
     assert list(ls.diagnose(small_case("daily")[0].start_at(a=4, b=6, d=12)).causes) == ["alias"]
     found = ls.diagnose(small_case("phase")[0].start_at(b=1.5, c=0.5).bound(c=(0, 2 * np.pi)))
@@ -45,6 +48,7 @@ def test_an_alias_and_a_bound():
     assert not found.advice[0].problem.bounds
 
 
+@pytest.mark.further
 def test_a_good_run_and_a_hopeless_model():
     found = ls.diagnose(ls.sinusoid().start_at(b=1.2))
     assert (found.reaches_best, found.causes, found.advice) == (True, {}, [])

@@ -36,6 +36,7 @@ def test_points_either_side_of_a_cell_wall_are_one_minimum_however_they_are_spli
     ],
     ids=["signs and turns", "an alias", "a period", "no phase"],
 )
+@pytest.mark.further(after=1)
 def test_a_minimum_is_reported_in_its_simplest_form_though_no_run_lands_there(formula, start, simplest):
     problem = ls.curve(formula, HOURS, DAILY, dict(zip("abcd", start, strict=True)))
     result = ls.basins(problem, {"d": [11, 13]})
@@ -43,6 +44,7 @@ def test_a_minimum_is_reported_in_its_simplest_form_though_no_run_lands_there(fo
     np.testing.assert_allclose(result.final_params[:, 1], start[1], rtol=1e-3)
 
 
+@pytest.mark.further
 def test_a_fixed_parameter_is_never_rewritten():
     result = ls.basins(ls.sinusoid().fix(a=-1), {"b": [1.1], "c": [3]}, MOMENTUM)
     np.testing.assert_allclose(result.minimum_params, [[-1, 1, np.pi, 0]], atol=1e-8)
@@ -54,6 +56,7 @@ def test_the_sign_of_a_width():
 
 
 @pytest.mark.parametrize("formula", ["a*b*x", "(a + b)*x", "a*x/b"])
+@pytest.mark.further(after=1)
 def test_a_family_of_fits_is_one_degenerate_minimum(formula):
     y = 2 * X + np.cos(3 * X)
     result = ls.basins(ls.curve(formula, X, y), {"a": [0.5, 1, 3], "b": [0.7, 1, 2]})
@@ -65,12 +68,14 @@ def test_a_family_of_fits_is_one_degenerate_minimum(formula):
 @pytest.mark.parametrize(
     ("function", "count"), [(lambda u, v: (u * u + v * v - 1) ** 2, 1), (lambda u, v: (u * u - 1) ** 2 + 0 * v, 2)]
 )
+@pytest.mark.further(after=1)
 def test_families_on_a_bare_surface(function, count):
     result = ls.basins(surface(function), square(2, 7), ls.Descent("sgd", 0.01))
     assert result.minimum_degenerate.values.tolist() == [True] * count
 
 
 @pytest.mark.parametrize("data", [(X, Y), np.column_stack([X, Y])], ids=["two arrays", "one table"])
+@pytest.mark.further(after=1)
 def test_copies_are_merged_for_a_bare_loss_on_data(data):
     def loss(p, batch):
         x, y = batch if isinstance(batch, tuple) else batch.T

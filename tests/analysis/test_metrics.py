@@ -23,6 +23,7 @@ def little_room(monkeypatch, on_the_cpu):
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 10, 36, 37, 1000])
+@pytest.mark.further(after=1)
 def test_metrics_in_batches_equal_those_on_all_the_data(batch_size):
     result = ls.grid(PLANE, AXES, metrics=METRICS, batch_size=batch_size)
     cases = {"loss": (loss, TRAIN), "accuracy": (accuracy, TRAIN)} | {
@@ -64,6 +65,7 @@ def test_large_data_is_cut_unasked(little_room):
     ],
     ids=["a sum", "a tiny sum", "a root", "batch statistics", "labels of its own"],
 )
+@pytest.mark.further(after=1)
 def test_a_loss_that_batches_would_change_is_taken_whole(function, little_room):
     problem = ls.Problem(function, NET.params, TRAIN)
     assert ls.grid(ls.random_plane(problem), {"u": [0]}).loss == pytest.approx(

@@ -68,6 +68,7 @@ def test_a_profile_can_lie_beneath_the_paths():
     ],
     ids=["rates", "blows up", "no steps", "one parameter", "NaN", "function", "many parameters", "constants"],
 )
+@pytest.mark.further(after=1)
 def test_awkward_runs_are_drawn_and_animated(problem, starts, descent, tmp_path):
     result = ls.path(problem, starts, descent, records=4)
     for name in ("path.png", "path.gif", "path.csv"):

@@ -33,6 +33,7 @@ def test_weights_trends_far_origins_and_units(formula, seed):
     np.testing.assert_allclose(result.loss, expected, rtol=1e-7)
 
 
+@pytest.mark.further
 def test_a_phase_that_cannot_be_solved_for_is_searched():
     a, b, c = np.linspace(-2, 2, 9), np.linspace(0.05, 3, 30), np.linspace(-np.pi, np.pi, 4001)[:, None]
     expected = [[(size * np.sin(k * X + c) - Y).var(axis=1).min() for k in b] for size in a]

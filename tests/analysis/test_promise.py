@@ -102,6 +102,7 @@ def test_labels_do_not_change_when_a_constant_is_added(seed):
 
 
 @pytest.mark.parametrize("is_formula", [True, False])
+@pytest.mark.further(after=1)
 def test_a_quartic_in_calendar_years_has_its_one_minimum(is_formula):
     y = np.sin((YEARS - 2000) / 6) + 0.1 * NOISE
     model = (
@@ -116,6 +117,7 @@ def test_a_quartic_in_calendar_years_has_its_one_minimum(is_formula):
     np.testing.assert_allclose(result.minimum_params[0], exact.convert().coef, rtol=1e-4)
 
 
+@pytest.mark.further
 def test_an_exponential_in_calendar_years():
     y = 9 * np.exp(0.15 * (YEARS - 2000)) + NOISE
 
@@ -128,6 +130,7 @@ def test_an_exponential_in_calendar_years():
     assert result.minimum_loss[0] == pytest.approx(minimize_scalar(profile, (0.1, 0.2), tol=1e-12).fun, rel=1e-9)
 
 
+@pytest.mark.further
 def test_every_member_of_a_family_is_loose():
     problem = ls.curve("a*exp(b*x + c)", YEARS, 9 * np.exp(0.15 * (YEARS - 2000)) + NOISE, {"b": 0.15, "c": -300})
     result = ls.basins(problem.start_at(a=9), {}, ls.Descent("lm"), report=True)
@@ -143,12 +146,40 @@ def test_a_minimum_far_down_a_level_valley_is_no_runaway():
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.further(after=1)
 def test_asymptotes_are_no_minima(offset):
     problem = ls.curve("a*exp(-x/tau) + k", X, 5 * np.exp(-X / 2) + 0.04 * NOISE + offset)
     result = ls.basins(problem, report=False)
     assert statuses(result)["runaway"]
+    assert offset or statuses(result).get("unresolved", 0) < 0.05 * result.sizes["start"]
     assert result.sizes["minimum"] == 1
     assert best(result)["tau"] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.further
+def test_two_parameters_that_each_hide_the_others_slope_are_no_family():
+    """The curve can only fall where the data rises, so it flattens without end as b or c grows."""
+    problem = ls.curve("a*(b + x)^(1/c)", X, -35 + 0.3 * X + 0.01 * NOISE, {"a": -32})
+    result = ls.basins(problem, {"b": [4e4, 4e6], "c": [160, 4e6]}, ls.Descent("lm"))
+    assert statuses(result).keys() <= {"runaway", "flat"}
+
+
+@pytest.mark.further
+def test_a_peak_that_has_left_the_data_is_no_family():
+    y = 1 + 2 * np.exp(-((X - 4) ** 2)) + 0.01 * NOISE
+    problem = ls.curve("k + h*exp(-((x - m)/w)^2)", X, y, {"k": y.mean(), "h": 0})
+    result = ls.basins(problem, {"m": [90, 2300], "w": [0.6, 2]}, ls.Descent("lm"))
+    assert statuses(result) == {"flat": 4}
+
+
+@pytest.mark.further
+def test_runs_that_rest_with_two_equal_rates_are_resolved_and_none_runs_away():
+    x = np.linspace(0, 1.15, 24)
+    y = 0.1 * np.exp(-x) + 0.9 * np.exp(-3 * x) + 1.5 * np.exp(-5 * x)
+    problem = ls.curve("a*exp(-r*x) + b*exp(-s*x) + c*exp(-t*x)", x, y, {"a": 0.4, "r": 1.9, "b": 4, "s": 4.6, "c": -2})
+    result = ls.basins(problem, {"t": [4.6], "b": [4, 5], "c": [-2, -3]}, ls.Descent("lm"))
+    assert (result.final_loss > 1e-9).any()
+    assert statuses(result).keys() <= {"minimum", "flat"}
 
 
 def test_flat_bottoms():
@@ -170,11 +201,13 @@ def test_flat_bottoms():
         pytest.param(lambda u, v: (v - jnp.sin(3 * u)) ** 2, 1, id="a winding line"),
     ],
 )
+@pytest.mark.further(after=1)
 def test_each_family_is_one_minimum(function, count):
     result = ls.basins(surface(function), {"u": np.linspace(-2, 2.1, 5), "v": np.linspace(-1.9, 2.2, 5)}, PLAIN)
     assert (statuses(result), result.minimum_degenerate.values.tolist()) == ({"minimum": 25}, [True] * count)
 
 
+@pytest.mark.further
 def test_a_fit_on_a_kink_is_marked_and_has_no_errors():
     y = 1 + np.maximum(X - 4, 0) - 0.3 * (X == 4)
     problem = ls.curve("a + b*max(x - c, 0)", X, y)
@@ -208,6 +241,7 @@ def test_the_tip_of_ackleys_cone_is_its_best_minimum(descent):
     assert result.minimum_kink.values.tolist() == [True] + [False] * 8
 
 
+@pytest.mark.further
 def test_a_dose_of_zero():
     dose = np.append(0, np.geomspace(1e-2, 1e2, 31))
     with np.errstate(divide="ignore"):

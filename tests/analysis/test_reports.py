@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 from matplotlib.colors import to_rgb
 
 import landscape as ls
@@ -14,6 +15,7 @@ from landscape.plots.style import BEST, Palette
 RNG = np.random.default_rng(0)
 
 
+@pytest.mark.further
 def test_safe_starts_have_no_holes_and_say_how_far_they_were_tried():
     x = np.linspace(0, 12, 32)
     y = 3 * np.exp(-x / 0.7) + np.exp(-x / 5) + 0.01 * np.sin(x * x)
@@ -28,6 +30,7 @@ def test_safe_starts_have_no_holes_and_say_how_far_they_were_tried():
     assert "any tried" not in report(result, False)
 
 
+@pytest.mark.further
 def test_ties_and_digits():
     """Nearly whole days apart, far from x = 0: an alias fits about as well, and the phase hangs on the last digits."""
     x = 52000 + np.sort(RNG.choice(400, 32, replace=False)) + RNG.uniform(0, 0.01, 32)

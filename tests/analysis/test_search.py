@@ -18,6 +18,7 @@ def report(result):
 
 
 @pytest.mark.parametrize("name", SMALL_CASES)
+@pytest.mark.further(after=1)
 def test_small_cases_need_no_hints(name):
     problem, answer = small_case(name)
     assert best(ls.basins(problem, report=False)) == pytest.approx(answer, rel=1e-7, abs=0)
@@ -60,6 +61,7 @@ def test_the_best_curve_survives_shuffles_shifts_and_units(formula, shape, seed)
     np.testing.assert_allclose(changed.data_fit / y_unit, plain.data_fit, atol=1e-5)
 
 
+@pytest.mark.further
 def test_a_bounded_phase_is_found_inside_its_bounds_and_a_bounded_amplitude_on_them():
     problem, _ = small_case("phase")
     result = ls.basins(problem.bound(c=(0, 2 * np.pi), a=(0, 1.5)), report=False)
@@ -84,6 +86,7 @@ def test_the_best_fit_is_listed_even_if_the_optimiser_cannot_hold_it():
     assert result.safe_low.isnull().all()
 
 
+@pytest.mark.further
 def test_a_family_is_one_minimum_that_names_its_parameters():
     x, y = small_case("line")[0].data
     result = ls.basins(ls.curve("a*b*x + k", x, y + np.sin(x)))
@@ -96,11 +99,13 @@ def test_a_family_is_one_minimum_that_names_its_parameters():
 @pytest.mark.parametrize(
     ("formula", "growth"), [("a*exp(-x/tau) + k", lambda x: x), ("a/(1 + exp(c - d*x))", lambda x: np.exp(x**1.2))]
 )
+@pytest.mark.further(after=1)
 def test_no_finite_best_fit(formula, growth):
     x = np.linspace(0, 2, 32)
     assert report(ls.basins(ls.curve(formula, x, growth(x))))["runaway"]
 
 
+@pytest.mark.further
 def test_a_runaway_does_not_set_the_scales_of_a_minimum():
     x = np.linspace(0, 2, 32)
     result = ls.basins(ls.curve("a*exp(x/tau) + k", x, 3 * x + 1 + 0.1 * np.sin(9 * x * x)).bound(k=(0, np.inf)))

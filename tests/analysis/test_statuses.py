@@ -51,6 +51,7 @@ def test_himmelblau_labels_match_a_plain_loop():
     ],
     ids=["other units", "a large offset", "a wide range"],
 )
+@pytest.mark.further(after=1)
 def test_tolerances_follow_the_problem(function, widths, units):
     axes = {name: np.linspace(-width, width, 12) for name, width in zip("uv", widths, strict=True)}
     np.testing.assert_allclose(np.divide(by_position(ls.basins(surface(function), axes)), units), ROOTS, atol=1e-6)
@@ -74,6 +75,7 @@ def test_tolerances_follow_the_problem(function, widths, units):
         pytest.param(lambda u, v: u - jnp.log(u) + v * v, {"minimum": 10, "diverged": 15}, 1, id="half a domain"),
     ],
 )
+@pytest.mark.further(after=5)
 def test_statuses(function, expected, minima):
     result = ls.basins(surface(function), square(1.5, 5), ls.Descent("sgd", 0.01))
     assert statuses(result) == expected
@@ -103,6 +105,7 @@ def test_the_automatic_rate_is_lowered_for_a_sharp_minimum_that_its_probe_missed
     assert "oscillating" not in statuses(result)
 
 
+@pytest.mark.further
 def test_a_polynomial_in_calendar_years_is_solved_from_every_start():
     x = np.arange(1900.0, 2020)
     y = np.sin(x / 50)

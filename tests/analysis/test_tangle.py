@@ -117,6 +117,7 @@ def test_a_result_is_measured_by_its_outcomes_in_order(small_map):
         ("boundaries", "evenly spaced"),
     ],
 )
+@pytest.mark.further(after=2)
 def test_results_whose_neighbours_are_not_nearby_starts(results, name, words):
     for measure in (ls.basin_entropy, ls.uncertainty_exponent):
         with pytest.raises(ls.InputError, match=words):

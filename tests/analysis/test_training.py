@@ -20,6 +20,7 @@ TRAINED, STALLED, DIVERGED = ls.Outcome
 
 
 @pytest.mark.parametrize("make", networks.MAKERS)
+@pytest.mark.further(after=1)
 def test_training_from_a_point_of_a_slice_is_a_plain_optax_loop(make):
     problem = make()
     plane, descent = ls.random_plane(problem), ls.Descent("sgd", 0.1, momentum=0.9, steps=23, batch_size=10, seed=4)

@@ -52,6 +52,7 @@ def test_default_names_never_replace_a_result(landscape):
     assert Path("basins.png").read_text() == "mine"
 
 
+@pytest.mark.further
 def test_json_has_every_digit(landscape):
     printed = json.loads(landscape(f"basins {QUICK} --set a=0.5 --fix d=0 --json -o map.nc").out)
     problem = ls.sinusoid().start_at(a=0.5).fix(d=0)
@@ -116,6 +117,7 @@ def test_advice_works_when_it_is_typed(landscape):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.further
 def test_a_penalty(landscape):
     printed = json.loads(landscape("basins --vary b=0.95:1.05:3 --penalty=-w*a --set w=0.5 --lr 0.001 --json").out)
     [best] = printed["minima"]
@@ -165,6 +167,7 @@ def test_a_random_search_over_a_range_and_a_list(landscape):
     assert "95% interval" in table
 
 
+@pytest.mark.further
 def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
     assert "not the best fit" in landscape("basins --vary b=0.3,2 --lr 0.01 --no-report -o map.nc").out
     assert json.loads(landscape("basins --vary b=0.3,2 --lr 0.01 --json -o map.nc").out)["runaway"]["loss"] < 0.46
@@ -349,6 +352,7 @@ def test_a_search_that_finds_no_fit_says_so_first(landscape):
     assert landscape("basins line.csv --model a*exp(-x/tau)+k -o map.nc", status=1).out.startswith("No fit was found")
 
 
+@pytest.mark.further
 def test_parameters_with_names_that_results_use(landscape):
     Path("decay.csv").write_text("".join(f"{t},{3 * np.exp(-t / 2) + 1}\n" for t in range(32)))
     command = "basins decay.csv --model start*exp(-x/steps)+rest --json"

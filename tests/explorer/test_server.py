@@ -181,6 +181,7 @@ def test_a_port_in_use(server, capsys, monkeypatch):
     assert fetch(server)[0] == 200
 
 
+@pytest.mark.further
 def test_ctrl_c_stops_it_in_the_middle_of_a_map(interruptible):
     with explorer("himmelblau", "--lr", "1e-9", "--steps", "1000000") as server:
 

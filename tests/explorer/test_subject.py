@@ -88,6 +88,7 @@ def check_command(subject, view):
         ),
     ],
 )
+@pytest.mark.further(after=2)
 def test_the_command_makes_the_map_that_is_shown(opened, arguments, changes):
     subject = opened(arguments)
     check_command(subject, changed(subject.home, **changes))
@@ -189,6 +190,7 @@ def test_bad_commands(opened, capsys, arguments, words):
     assert words in capsys.readouterr().err
 
 
+@pytest.mark.further
 def test_a_slice_of_a_network_is_explored_like_any_problem(opened):
     Path("net.py").write_text(NETWORK)
     subject = opened("net.py:plane --lr 0.1 --steps 200")

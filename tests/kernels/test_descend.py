@@ -107,6 +107,7 @@ def test_schedules(options, factor):
 @pytest.mark.parametrize(
     "name", ["adabelief", "adafactor", "adagrad", "adamw", "lamb", "lbfgs", "lion", "polyak_sgd", "rmsprop", "yogi"]
 )
+@pytest.mark.further(after=3)
 def test_other_factories_do_what_they_do_alone(name):
     def loss(p):
         return jnp.mean((p["a"] * jnp.sin(p["b"] * X + p["c"]) + p["d"] - Y) ** 2)

@@ -46,6 +46,7 @@ def test_its_path_never_climbs_and_does_not_depend_on_units():
         ([2.5, 1, 3], [3, 2, 4]),
     ],
 )
+@pytest.mark.further(after=2)
 def test_bounded_fits_agree_with_scipy(low, high, descent):
     problem = ls.curve("a*exp(-x/tau) + k", X, Y).bound(
         dict(zip(("a", "k", "tau"), zip(low, high, strict=True), strict=True))

@@ -49,6 +49,7 @@ def branching(learning_rate, decay):
         (None, branching, {"decay": 0.5}, ""),
     ],
 )
+@pytest.mark.further(after=3)
 def test_it_does_what_a_plain_loop_does(name, factory, arguments, extras):
     descent = ls.Descent(name or factory, 0.05, steps=6, **arguments)
     optimizer = factory(0.05, **arguments)

@@ -17,6 +17,7 @@ FORMS = [
 
 
 @pytest.mark.parametrize(("seed", "formula"), list(enumerate(FORMS)))
+@pytest.mark.further(after=1)
 def test_tables_give_what_the_points_do(seed, formula):
     rng = np.random.default_rng(seed)
     x = np.arange(50.0) if seed % 2 else rng.uniform(100, 130, 50)
@@ -59,6 +60,7 @@ def test_a_run_that_leaves_the_table_gets_the_right_answer():
     np.testing.assert_allclose(ends.final_params, expected, rtol=1e-8)
 
 
+@pytest.mark.further
 def test_a_flow_that_leaves_the_table_ends_where_it_would_without_one():
     problem = ls.sinusoid().with_penalty("(b - 40)^2")
     result = ls.basins(problem, {}, ls.Descent("sgd", 1e-3, steps=0))
@@ -73,6 +75,7 @@ def test_frequencies_too_far_apart_for_a_table():
     np.testing.assert_allclose(ends.final_params, heavy_ball([[1, v, 0, 0] for v in b], 0.001, 0, 5), atol=1e-9)
 
 
+@pytest.mark.further
 def test_a_small_part_of_one_cycle_is_fitted_to_full_precision():
     result = ls.basins(ls.sinusoid(X, np.sin(0.02 * X + 1)), {"b": [0.01, 0.05]})
     np.testing.assert_allclose(result.minimum_params, [[1, 0.02, 1, 0]], atol=1e-9)

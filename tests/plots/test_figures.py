@@ -3,6 +3,7 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pytest
+from examples import KINDS
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from support import check_drawn, ink
@@ -26,9 +27,9 @@ def legend_of(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
-def test_every_kind_of_result_is_drawn(results):
-    for result in results.values():
-        check_drawn(result)
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_result_is_drawn(results, kind):
+    check_drawn(results[kind])
 
 
 def test_empty_axes_would_not_pass():

@@ -1,6 +1,7 @@
 """The figures and files of slices, curvature and training."""
 
 import json
+from functools import cache
 
 import networks
 import numpy as np
@@ -10,7 +11,7 @@ import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.image import imread
 from networks import TEST, accuracy
-from support import check_drawn
+from support import Lazy, check_drawn
 
 import landscape as ls
 from landscape.cli.main import run
@@ -19,30 +20,28 @@ from landscape.plots.style import GREYS
 NET = networks.plain()
 AXES = {"v": np.linspace(-2, 2, 5), "u": np.linspace(-3, 3, 7)}
 METRICS = {"test_loss": (NET.loss, TEST), "accuracy": accuracy}
+PLANE, SGD = ls.random_plane(NET), ls.Descent("sgd", 0.1, steps=40)
+OTHERS, RATES = [networks.plain(seed) for seed in (1, 2)], {"learning_rate": np.geomspace(1e-3, 1e4, 8)}
+path = cache(lambda: ls.train(NET, {}, SGD, record_every=8))
+JOBS = {
+    "metrics": lambda: ls.grid(PLANE, AXES, metrics=METRICS, batch_size=16),
+    "line": lambda: ls.grid(ls.line_between(NET, NET, OTHERS[0]), metrics=METRICS),
+    "three": lambda: ls.grid(ls.plane_through(NET, NET, *OTHERS)),
+    "principal": lambda: ls.grid(ls.principal_plane(NET, path())),
+    "hessian": lambda: ls.grid(ls.hessian_plane(NET), AXES),
+    "spectrum": lambda: ls.spectral_density(NET, 3, 20),
+    "along": lambda: ls.sharpness_along(NET, path()),
+    "training": lambda: ls.train(PLANE, AXES, SGD, metrics=METRICS, target=0.8),
+    "rates": lambda: ls.train(NET, RATES, ls.Descent(steps=40), record_every=20),
+    "seeds": lambda: ls.train(PLANE, RATES | {"u": [0, 1]}, ls.Descent(steps=40, batch_size=20), seeds=3),
+    "dots": lambda: ls.train(PLANE, ls.sample({"u": (-1, 1), "v": (-1, 1)}, 16), SGD),
+    "all diverged": lambda: ls.train(PLANE, AXES, ls.Descent("sgd", 1e200, steps=40), sharpness=True),
+}
 
 
 @pytest.fixture(scope="module")
 def results():
-    plane, sgd, others = (
-        ls.random_plane(NET),
-        ls.Descent("sgd", 0.1, steps=40),
-        [networks.plain(seed) for seed in (1, 2)],
-    )
-    path, rates = ls.train(NET, {}, sgd, record_every=8), {"learning_rate": np.geomspace(1e-3, 1e4, 8)}
-    return {
-        "metrics": ls.grid(plane, AXES, metrics=METRICS, batch_size=16),
-        "line": ls.grid(ls.line_between(NET, NET, others[0]), metrics=METRICS),
-        "three": ls.grid(ls.plane_through(NET, NET, *others)),
-        "principal": ls.grid(ls.principal_plane(NET, path)),
-        "hessian": ls.grid(ls.hessian_plane(NET), AXES),
-        "spectrum": ls.spectral_density(NET, 3, 20),
-        "along": ls.sharpness_along(NET, path),
-        "training": ls.train(plane, AXES, sgd, metrics=METRICS, target=0.8),
-        "rates": ls.train(NET, rates, ls.Descent(steps=40), record_every=20),
-        "seeds": ls.train(plane, rates | {"u": [0, 1]}, ls.Descent(steps=40, batch_size=20), seeds=3),
-        "dots": ls.train(plane, ls.sample({"u": (-1, 1), "v": (-1, 1)}, 16), sgd),
-        "all diverged": ls.train(plane, AXES, ls.Descent("sgd", 1e200, steps=40), sharpness=True),
-    }
+    return Lazy(JOBS)
 
 
 def drawn(result, **options):
@@ -50,17 +49,19 @@ def drawn(result, **options):
     return ax
 
 
-def test_each_result_is_saved_in_every_form_and_reads_back(results, tmp_path, capsys):
-    for result in results.values():
-        ls.save(result, saved := tmp_path / "result.nc")
-        outputs = [f"--output={tmp_path}/again.{suffix}" for suffix in ("npz", "csv", "png")]
-        assert run(["export", str(saved), *outputs, "--json"]) == 0
-        assert json.loads(capsys.readouterr().out)["settings"] == json.loads(result.attrs["settings"])
-        assert run(["export", str(saved)]) == 0
-        assert "loss" in capsys.readouterr().out
-        xr.testing.assert_identical(ls.load(tmp_path / "again.npz"), result)
-        assert imread(tmp_path / "again.png").ndim == 3
-        check_drawn(result)
+@pytest.mark.parametrize("kind", JOBS)
+@pytest.mark.further(after=2)
+def test_each_result_is_saved_in_every_form_and_reads_back(results, kind, tmp_path, capsys):
+    result = results[kind]
+    ls.save(result, saved := tmp_path / "result.nc")
+    outputs = [f"--output={tmp_path}/again.{suffix}" for suffix in ("npz", "csv", "png")]
+    assert run(["export", str(saved), *outputs, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["settings"] == json.loads(result.attrs["settings"])
+    assert run(["export", str(saved)]) == 0
+    assert "loss" in capsys.readouterr().out
+    xr.testing.assert_identical(ls.load(tmp_path / "again.npz"), result)
+    assert imread(tmp_path / "again.png").ndim == 3
+    check_drawn(result)
 
 
 def test_tables_hold_metrics_and_name_outcomes(results, tmp_path):

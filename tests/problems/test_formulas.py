@@ -97,6 +97,7 @@ def test_a_formula_is_never_run(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.further
 def test_a_point_at_zero_does_not_spoil_the_gradient_of_a_power():
     x = np.linspace(0, 5, 20)
     result = ls.basins(ls.curve("v/(1 + (x/k)^n)", x, 3 / (1 + (x / 2) ** 0.7)), {"k": [1, 3]})

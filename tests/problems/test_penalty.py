@@ -29,6 +29,7 @@ def test_descent_follows_the_penalty_and_leaves_its_constant_alone(batch_size):
 
 
 @pytest.mark.parametrize("descent", [ls.Descent("sgd", 0.001), None, ls.Descent("lbfgs"), ls.Descent("adamw", 0.003)])
+@pytest.mark.further(after=1)
 def test_the_reward_ends_at_its_known_amplitudes(descent):
     result = ls.basins(REWARDED, {"w": [0.1, 0.5, 1, 2]}, descent)
     np.testing.assert_allclose(reached(result, "a"), [1.10484, 1.52438, 2.04917, 3.09945], atol=1e-5)
@@ -37,6 +38,7 @@ def test_the_reward_ends_at_its_known_amplitudes(descent):
 
 
 @pytest.mark.parametrize("weight", [1e-3, 1e-9])
+@pytest.mark.further(after=1)
 def test_copies_that_predict_alike_stay_apart_if_their_losses_differ(weight):
     starts = {"c": [0.1, 2 * np.pi, 4 * np.pi]}
     assert ls.basins(ls.sinusoid(), starts, MOMENTUM).sizes["minimum"] == 1
@@ -53,6 +55,7 @@ def test_a_sign_is_tidied_only_where_the_penalty_allows():
     )
 
 
+@pytest.mark.further
 def test_an_automatic_run_penalises_the_phase_that_the_user_wrote():
     x = np.linspace(3, 12, 40)
     y = np.sin(x + 0.4)
@@ -72,6 +75,7 @@ def test_an_automatic_run_penalises_the_phase_that_the_user_wrote():
         ({"layer": {"w": np.zeros((1, 2))}}, lambda p: p["layer"]["w"], "layer.w[0, 1]"),
     ],
 )
+@pytest.mark.further(after=1)
 def test_ridge_regression_on_any_pytree(params, leaf, name):
     problem = ls.Problem(lambda p, _: jnp.sum((leaf(p) - 3) ** 2), params).with_penalty(f"lambda*{name}^2")
     result = ls.basins(problem, {"lambda": [0.5, 2]}, ls.Descent("sgd", 0.05))

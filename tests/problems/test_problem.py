@@ -51,6 +51,7 @@ def test_a_loss_may_be_an_unhashable_object():
 
 @pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["plain", "jitted"])
 @pytest.mark.parametrize("used_before", [False, True])
+@pytest.mark.further(after=1)
 def test_a_loss_that_closes_over_numpy_arrays_works_for_us_and_for_its_owner(wrap, used_before):
     target = np.array([2.1, 3.3])
     loss = wrap(lambda p, _: jnp.sum((p - target) ** 2))

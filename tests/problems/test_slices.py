@@ -13,6 +13,7 @@ WELLS = ls.Problem(lambda p, _: (p["x"] ** 2 - 1) ** 2 + p["y"] ** 2, {"x": 1.0,
 
 
 @pytest.mark.parametrize("make", networks.MAKERS)
+@pytest.mark.further(after=2)
 def test_a_slice_is_the_loss_at_moved_weights_and_its_centre_is_the_problems(make):
     problem = make()
     plane = ls.random_plane(problem, seed=1)
@@ -109,6 +110,7 @@ def test_the_principal_plane_against_an_svd(form):
     assert ls.grid(plane, AXES).loss.sel(u=0, v=0) == pytest.approx(run.final_loss.item())
 
 
+@pytest.mark.further
 def test_the_other_jobs_take_a_slice_as_they_do_any_problem():
     plane = ls.plane_through(WELLS, {"x": -1, "y": 0}, [1, 0], np.array([0, 1]))
     result = ls.basins(plane, {"u": [0.2, 0.8], "v": [0.3]}, ls.Descent("sgd", 0.01))

@@ -22,6 +22,7 @@ def mapped(name):
         ("saddle", [(0, -1), (0, 1)], 2),
     ],
 )
+@pytest.mark.further(after=1)
 def test_known_minima(name, minima, sharpness):
     result = mapped(name)
     found = sorted(map(tuple, result.minimum_params.sel(parameter=["x", "y"]).values.round(7)))

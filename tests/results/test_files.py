@@ -4,18 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from examples import KINDS
 
 import landscape as ls
 from landscape import export
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".npz"])
-def test_every_result_reads_back_identical(results, tmp_path, suffix):
-    for result in results.values():
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_result_reads_back_identical(results, kind, tmp_path, suffix):
+    result = results[kind]
+    for _ in range(2):  # the second replaces the first
         ls.save(result, tmp_path / f"result{suffix}")
-        loaded = ls.load(tmp_path / f"result{suffix}")
-        xr.testing.assert_identical(loaded, result)
-        assert {name: item.dtype for name, item in loaded.items()} == {name: v.dtype for name, v in result.items()}
+    loaded = ls.load(tmp_path / f"result{suffix}")
+    xr.testing.assert_identical(loaded, result)
+    assert {name: item.dtype for name, item in loaded.items()} == {name: v.dtype for name, v in result.items()}
     assert len(list(tmp_path.iterdir())) == 1
 
 

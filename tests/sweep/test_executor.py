@@ -39,6 +39,7 @@ def test_nothing_depends_on_the_order_of_starts(descent):
 
 
 @pytest.mark.parametrize("rates", [(0.01, 0.02), (None, None)])
+@pytest.mark.further(after=1)
 def test_new_data_and_hyperparameters_compile_nothing(rates):
     def run(y, rate, momentum, steps, count, seed):
         problem, axes = ls.curve("p*sin(q*x + r)", X, y).start_at(r=seed), {"q": np.linspace(0.8, 1.2, count)}

@@ -65,19 +65,20 @@ def store(whole, tmp_path):
 @pytest.mark.parametrize(
     "job",
     [
+        lambda **to: ls.basins(ls.sinusoid(), {"b": AXES["b"], "learning_rate": [50, 60]}, report=True, **to),
+        lambda **to: ls.descend(ls.sinusoid(), AXES, MOMENTUM, record_every=300, **to),
+        lambda **to: ls.grid(surface(himmelblau).with_penalty("u"), square(5, 23), **to),
+        lambda **to: ls.grid(ls.sinusoid().with_penalty("a*b"), AXES | {"d": [-1, 0, 2]}, **to),
         lambda **to: ls.basins(ls.sinusoid(), AXES, report=True, **to),
         lambda **to: ls.basins(ls.sinusoid(X + 1990, Y).bound(a=(0, 2)), AXES, report=True, **to),
         lambda **to: ls.basins(ls.sinusoid(), ls.sample({"a": (0, 2), "b": (0, 3)}, 300), MOMENTUM, report=True, **to),
         lambda **to: ls.basins(
             ls.sinusoid().with_penalty("-w*a"), {"w": [0, 0.1, 0.3], "b": AXES["b"]}, MOMENTUM, **to
         ),
-        lambda **to: ls.basins(ls.sinusoid(), {"b": AXES["b"], "learning_rate": [50, 60]}, report=True, **to),
-        lambda **to: ls.descend(ls.sinusoid(), AXES, MOMENTUM, record_every=300, **to),
-        lambda **to: ls.grid(surface(himmelblau).with_penalty("u"), square(5, 23), **to),
-        lambda **to: ls.grid(ls.sinusoid().with_penalty("a*b"), AXES | {"d": [-1, 0, 2]}, **to),
     ],
-    ids=["automatic", "report", "samples", "constant", "no minima", "paths", "grid", "quadratic grid"],
+    ids=["no minima", "paths", "grid", "quadratic grid", "automatic", "report", "samples", "constant"],
 )
+@pytest.mark.further(after=4)
 def test_a_store_holds_what_memory_would(job, tmp_path):
     expected, stored = job(), job(store=tmp_path / "a" / "b", block_size=50)
     assert not any(stored[name].variable._in_memory for name in ("final_loss", "loss") if name in stored)
@@ -142,6 +143,7 @@ def test_kills_at_random_moments_and_ctrl_c_change_nothing(tmp_path, interruptib
 
 
 @pytest.mark.parametrize("failing", [2, 5, 9, 22, 31, 56, 60, 67, 73, 76])
+@pytest.mark.further(after=2)
 def test_a_full_disk_at_any_write_loses_no_other_block(failing, tmp_path, small_map, monkeypatch, written):
     calls = iter(range(10**6))
 
@@ -170,6 +172,7 @@ def test_a_full_disk_at_any_write_loses_no_other_block(failing, tmp_path, small_
         ("_landscape/journal", "cut", 0),
     ],
 )
+@pytest.mark.further(after=3)
 def test_damage_is_never_read_as_a_value_and_is_mended(store, small_map, written, recwarn, name, harm, rerun):
     file, content = store / name, (store / name).read_bytes()
     file.unlink()
