@@ -68,12 +68,15 @@ def long_runs(case: Case, descent: ls.Descent, starts: np.ndarray, steps: int) -
         if descent.arguments:
             return jax.lax.fori_loop(state[0], last, lambda _, at: step(at), state)
 
-        # A line search that has found nothing for a hundred steps in a row never will.
+        # A line search that has neither gained nor moved for a hundred steps in a row never will.
         def go(at):
-            later = step(at[0])
-            return later, jnp.where(loss(later[1]) < at[2], 0, at[1] + 1), jnp.fmin(at[2], loss(later[1]))
+            state, idle, least, anchor = at
+            state = step(state)
+            is_busy = (loss(state[1]) < least) | (abs(state[1] - anchor) > 1e-7 * (1 + abs(anchor))).any()
+            anchor = jnp.where(is_busy, state[1], anchor)
+            return state, jnp.where(is_busy, 0, idle + 1), jnp.fmin(least, loss(state[1])), anchor
 
-        return jax.lax.while_loop(lambda at: (at[0][0] < last) & (at[1] < 100), go, (state, 0, jnp.inf))[0]
+        return jax.lax.while_loop(lambda at: (at[0][0] < last) & (at[1] < 100), go, (state, 0, jnp.inf, state[1]))[0]
 
     def run(start):
         halfway = until(steps // 2, (0, start, optimizer.init(start)))

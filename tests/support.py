@@ -69,8 +69,8 @@ def reached(result, name):
 
 
 SMALL_CASES = {
-    "frequency": ("sin(b*x)", np.linspace(0, 80, 400), {"b": 2.3}),
     "collapse": ("a*sin(b*x + c) + d", np.arange(300.0), {"a": 0.6, "b": 2 * np.pi / 40, "c": 1, "d": 0.2}),
+    "frequency": ("sin(b*x)", np.linspace(0, 80, 400), {"b": 2.3}),
     "daily": ("a*sin(b*x + c) + d", np.arange(48.0), {"a": 4, "b": 2 * np.pi / 24, "c": 4 - 2 * np.pi, "d": 12}),
     "phase": ("a*sin(b*x + c)", np.linspace(0, 10, 101), {"a": 2, "b": 1.5, "c": 5.8 - 2 * np.pi}),
     "logistic": ("a/(1 + exp(-(c + d*x)))", np.arange(30.0, 71), {"a": 2, "c": -29, "d": 0.5}),

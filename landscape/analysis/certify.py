@@ -25,6 +25,7 @@ _DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no e
 _DOUBTFUL = -1  # in place of a status
 _ALIKE = 1e-9  # ends whose losses are this close, as a share of the scale, are of one kind
 _FURTHER_IN = 100  # times the size of the starts
+_ONE_VALLEY = 1e-5  # the relative difference of two losses
 _VAST = 1e15  # units
 _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
 
@@ -63,6 +64,7 @@ class Certifier:
     """A sample of them. A plateau's edge may be narrow, and lie where they do."""
     most_steps: int = settle.MOST_STEPS
     """Of the flow."""
+    _runaways: set[bytes] = field(default_factory=set)
     _followed: dict[bytes, Finding] = field(default_factory=dict)
     _known: dict[bytes, tuple[Finding, float, bool]] = field(default_factory=dict)
 
@@ -218,9 +220,24 @@ class Certifier:
                 has_moved or gain > 10 * settle.rounding_at(found.loss, self.scales)
             ):
                 set_rows((rest.status, rest.loose, rest.singular), group, (found.status, found.loose, found.singular))
-        if not len(rows := np.flatnonzero(rest.status == _DOUBTFUL)):
-            return
 
+        # A slow flow gives up long before it has doubled, but can still share the fate of another in its valley.
+        rows = np.flatnonzero(rest.status == _DOUBTFUL)
+        grown = np.abs(rest.point[rows][:, free]) / flow.growth.first_size[rows]
+        rows, lead = rows[grown.max(axis=1) > 1], grown.argmax(axis=1)[grown.max(axis=1) > 1]
+        cells = np.floor(np.log(np.abs(rest.loss[rows] - self.scales.floor)) / _ONE_VALLEY)
+        groups = list(_groups(rows, np.column_stack([cells, lead, np.sign(rest.point[rows, free[lead]])])))
+        scouts = {key.tobytes(): group[0] for key, group in groups if key.tobytes() not in self._runaways}
+        self._follow_down(rest, np.array(list(scouts.values()), int), on_edge)
+        self._runaways.update(key for key, row in scouts.items() if rest.status[row] == Status.RUNAWAY)
+        for key, group in groups:
+            if key.tobytes() in self._runaways:
+                rest.status[group] = Status.RUNAWAY
+        self._follow_down(rest, np.flatnonzero(rest.status == _DOUBTFUL), on_edge)
+
+    def _follow_down(self, rest: Rest, rows: np.ndarray, on_edge: np.ndarray) -> None:
+        if not len(rows):
+            return
         bottoms = self._polish(rest, rows)
         rows, bottoms = rows_of((rows, bottoms), rest.status[rows] == _DOUBTFUL)
         if len(slow := np.flatnonzero(~bottoms.converged)):  # cheaper than a profile for each

@@ -22,6 +22,7 @@ _FAR = 64  # a valley is open once it has stayed level for this many times its p
 _NOISY = 1e-5  # or once rounding hides this share of the loss's scale
 _FIRST_STRIDE, _STRIDE = 1e-2, np.log(4)  # short strides at first show which way the valley bends
 _MOST_RUNGS = 60
+_WALL = 10  # tolerances
 _RETRIES = 2
 _HALVINGS = 11
 _SHARPEST_TAIL = 4.5  # a wall that rises as a higher power of the distance is the tail of an asymptote
@@ -217,6 +218,9 @@ class _Profile:
                 rungs, stride, retries = rungs[:-1], stride / 8, retries - 1
                 continue
             if bottom.loss < lowest.loss - self.tolerance(bottom):
+                if lowest is self.base and rungs[-2].bottom.converged and self.rise(rungs[-2]) > _WALL:
+                    self.seen.pop()  # it has leapt a wall, into another well
+                    return rungs[:-1], False
                 lowest, far = bottom, max(far, _FAR * value)
             if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):
                 return rungs, False

@@ -94,9 +94,12 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         accepted = (gain > 0) & (abs(here + step) < jnp.clip(4 * abs(here), _VAST, 1e290)).all() & ~state.finished
         easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
         weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), least)
+        # The residuals of an exact fit are nothing but the parameters' rounding, which steps would only stir.
+        is_exact = value <= (jnp.finfo(here.dtype).eps * (abs(here) * jnp.sqrt(local.diagonal)).sum()) ** 2
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
         finished = (
             (abs(expected) <= 1e-16 * abs(value) + 1e-14 * local.rounding)
+            | (is_exact & (local.hessian is None))
             | (weight > 1e30)
             | ~jnp.isfinite(value + slope.sum())
         )

@@ -185,7 +185,7 @@ class Objective:
             return gradient
         return jax.tree.map(jnp.add, gradient, self.without_fixed(jax.grad(self.penalty, 1)(self.layout, params)))
 
-    @partial(_traced_once, static_argnames="gauss_newton")
+    @partial(_traced_once, static_argnums=(0, 3), static_argnames="gauss_newton")
     def derivatives(self, vector: jax.Array, batch: Any, gauss_newton: bool = False) -> Derivatives:
         """The loss at a flat vector, with its gradient and Hessian over the free parameters.
 

@@ -67,7 +67,11 @@ def test_an_optimiser_that_rests_elsewhere_is_reported_there():
 def test_momentum_that_will_be_thrown_out_of_a_valley_is_no_runaway():
     beale = surface(lambda u, v: sum((c - u + u * v**n) ** 2 for n, c in enumerate((1.5, 2.25, 2.625), 1)))
     result = ls.basins(beale, {"u": [-1.6444], "v": [1.0889]}, ls.Descent("sgd", 0.005, momentum=0.9))
-    assert result.status != ls.Status.RUNAWAY
+    assert result.status != ls.Status.RUNAWAY  # in float32, its first bursts throw it into another valley
+    exact = ls.Descent("sgd", 0.005, momentum=0.9, precision="float64")
+    result = ls.basins(beale, {"u": [-1.6444], "v": [1.0889]}, exact)
+    assert result.basin == 0
+    assert best(result) == pytest.approx({"u": 3, "v": 0.5})
 
 
 @pytest.mark.parametrize("seed", range(4))
