@@ -271,7 +271,7 @@ class Certifier:
         is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
         rest.status[rows[is_crawling]] = Status.UNRESOLVED
-        self._try_further_in(rest, rows[~is_crawling])
+        self._try_further_in(rest, rows[~is_crawling & (100 * bottoms.noise > _ALIKE * self.scales.loss)])
         return bottoms
 
     def _explored(self, point: np.ndarray, loss: float, key: np.ndarray) -> tuple[Finding, float, bool]:
