@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from landscape.analysis.certify import Rest
 from landscape.analysis.plan import Plan
+from landscape.analysis.rests import Rest
 from landscape.analysis.tails import Tails, drift, tail_steps
 from landscape.kernels.optimisers import lengthened
 from landscape.kernels.settle import LEVEL, STILL, Watch, rounding_at, unwatched

@@ -12,10 +12,12 @@ from numpy.typing import DTypeLike
 
 from landscape.analysis.certify import Certifier
 from landscape.analysis.scales import measure_penalty, measure_scales
+from landscape.analysis.scouting import Scout
 from landscape.analysis.signatures import Signer
 from landscape.analysis.starts import points_at, sweep_settings
 from landscape.axes import WHOLE_NUMBER_AXES, Axes, Columns, range_of
 from landscape.errors import InputError, listing
+from landscape.kernels import settle
 from landscape.kernels.optimisers import (
     MOST_DEFAULT_STEPS,
     MOST_STEPS,
@@ -139,8 +141,8 @@ class Plan:
     def certifier(self) -> Certifier:
         if self.gauge and self.gauge.surface is self.surface:
             return self.gauge.certifier
-        certifier = Certifier(self.surface, self.scales, self._probe_starts)
-        return replace(certifier, most_steps=_SHORT_FLOW) if self.behaviour.searches_lines else certifier
+        given = self.surface, self.scales, self._probe_starts
+        return Certifier(*given, Scout(*given), _SHORT_FLOW if self.behaviour.searches_lines else settle.MOST_STEPS)
 
     @cached_property
     def signer(self) -> Signer:

@@ -9,8 +9,8 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from landscape.analysis.certify import Rest
 from landscape.analysis.kinks import representatives
+from landscape.analysis.rests import Rest
 from landscape.kernels.settle import Scales
 from landscape.problems.curves import LeastSquares
 from landscape.sweep.surface import Surface

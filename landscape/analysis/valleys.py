@@ -52,7 +52,7 @@ _OPEN = _Wall(np.nan, False)
 class _Lead(NamedTuple):
     """A free parameter to move."""
 
-    index: int
+    parameter: int
     tangent: np.ndarray
     """How the others follow it."""
     held: list[int]
@@ -180,11 +180,11 @@ class _Profile:
 
     @property
     def _index(self) -> int:
-        return int(self.surface.objective.free[self.lead.index])
+        return int(self.surface.objective.free[self.lead.parameter])
 
     @property
     def _unit(self) -> float:
-        return 1e-3 * self.scales.unit[self.lead.index]
+        return 1e-3 * self.scales.unit[self.lead.parameter]
 
     def tolerance(self, bottom: Bottom) -> float:
         return _LEVEL * self.scales.loss + 30 * (self.base.noise + bottom.noise * (bottom.loss < self._ceiling))
@@ -201,7 +201,7 @@ class _Profile:
         """Rungs to one side, until the loss has clearly risen. Also whether it never did."""
         value = self.base.point[self._index]
         rungs, lowest = [_Rung(np.arcsinh(value / self._unit), self.base)], self.base
-        far, highest = _FAR * max(abs(value), self.scales.unit[self.lead.index]), self._heights()[-1]
+        far, highest = _FAR * max(abs(value), self.scales.unit[self.lead.parameter]), self._heights()[-1]
         retries = _RETRIES
         for _ in range(_MOST_RUNGS):
             last = rungs[-1].place

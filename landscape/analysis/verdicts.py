@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from landscape.analysis import signatures
-from landscape.analysis.certify import Rest
 from landscape.analysis.convergence import WATCHED, cost_to_converge, spread_steps
 from landscape.analysis.credit import Credit, Pace
 from landscape.analysis.plan import Plan
+from landscape.analysis.rests import Rest
 from landscape.analysis.tails import Tails, read_tails, tail_steps
 from landscape.kernels.optimisers import MOST_DEFAULT_STEPS, lengthened
 from landscape.kernels.settle import LEVEL, STILL, Watch

@@ -128,6 +128,10 @@ class Surface:
     def loss_tile(self) -> int:
         return replace(self, most_lanes=16 * self.most_lanes).tile(written_out=2048 if self._few_points else 256)
 
+    def size_of(self, scales: Scales, points: np.ndarray) -> np.ndarray:
+        """Each free parameter's size, which is at least its unit."""
+        return np.fmax(np.abs(points[:, self.objective.free]), scales.unit)
+
     def losses(self, points: np.ndarray) -> np.ndarray:
         return self.loss_parts(points)["loss"]
 
