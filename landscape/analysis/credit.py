@@ -142,8 +142,10 @@ class Credit:
         if len(rows := np.flatnonzero(is_open)):
             status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
         finished = self._resting & behaviour.searches_lines
-        # A search has its best fit already, and the few runs that crawl would take most of its time.
-        most = 10 if behaviour.searches_lines and self.plan.best_fit is not None else 100
+        most = np.full(len(status), 100)
+        if behaviour.searches_lines and self.plan.best_fit is not None:
+            # A search has its best fit already, and runs that hardly gain would take most of its time.
+            most[self._fall < self._near] = 10
         return status, np.where((status == Status.UNRESOLVED) & ~finished, most, 0)
 
     def _at_a_standstill(self) -> np.ndarray:
@@ -205,6 +207,11 @@ class Credit:
         return self.plan.surface.losses(self.tails.origin)
 
     @cached_property
+    def _fall(self) -> np.ndarray:
+        """Of the loss, over the tail."""
+        return self.plan.surface.losses(self.tails.points[:, 0]) - self._origin_loss
+
+    @cached_property
     def _climb(self) -> np.ndarray:
         """How far up the walls the run goes, above the middle of its tail."""
         if self.plan.behaviour.searches_lines:
@@ -218,8 +225,7 @@ class Credit:
         if plan.behaviour.searches_lines:
             has_stopped = (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
             # Along a family, rounding keeps it moving.
-            fall = plan.surface.losses(self.tails.points[:, 0]) - self._origin_loss
-            is_level = fall < 1e-3 * rounding_at(self._origin_loss, plan.scales)
+            is_level = self._fall < 1e-3 * rounding_at(self._origin_loss, plan.scales)
             return has_stopped | is_level & (moved < STILL / (5 * HORIZON))
         most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
         return (moved < most) & (self.runs.steps >= 100)

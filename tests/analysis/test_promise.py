@@ -135,6 +135,13 @@ def test_an_exponential_in_calendar_years():
 
 
 @pytest.mark.further
+def test_a_search_waits_for_runs_that_are_still_on_their_way_down():
+    result = ls.basins(ls.curve("a*exp(b*x)", YEARS, 9 * np.exp(0.15 * (YEARS - 1990)) + NOISE), report=False)
+    assert (result.basin == 0).mean() > 0.7
+    assert (result.steps[result.basin == 0] > 1000).any()
+
+
+@pytest.mark.further
 def test_every_member_of_a_family_is_loose():
     problem = ls.curve("a*exp(b*x + c)", YEARS, 9 * np.exp(0.15 * (YEARS - 2000)) + NOISE, {"b": 0.15, "c": -300})
     result = ls.basins(problem.start_at(a=9), {}, ls.Descent("lm"), report=True)
