@@ -6,6 +6,7 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting
+BENCHMARKS := benchmark growth shortcuts responsiveness scaling slicing
 
 .PHONY: demo test test-all audit lint bench experiments networks figures nist
 
@@ -47,12 +48,7 @@ nist: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --editable ".[bench]"
-	$(BIN)/python experiments/benchmark.py
-	$(BIN)/python experiments/growth.py
-	$(BIN)/python experiments/shortcuts.py
-	$(BIN)/python experiments/responsiveness.py
-	$(BIN)/python experiments/scaling.py
-	$(BIN)/python experiments/slicing.py
+	for name in $(BENCHMARKS); do PYTHONPATH=experiments $(BIN)/python experiments/benchmarks/$$name.py || exit; done
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -7,86 +7,86 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from landscape.analysis.atlas import Atlas as Atlas
-    from landscape.analysis.barriers import barrier as barrier
-    from landscape.analysis.basins import basins as basins
-    from landscape.analysis.boundaries import boundary as boundary
-    from landscape.analysis.comparison import compare as compare
-    from landscape.analysis.curvature import hessian_plane as hessian_plane
-    from landscape.analysis.curvature import hessian_trace as hessian_trace
-    from landscape.analysis.curvature import sharpness as sharpness
-    from landscape.analysis.curvature import spectral_density as spectral_density
-    from landscape.analysis.diagnosis import diagnose as diagnose
-    from landscape.analysis.edges import sharpness_along as sharpness_along
-    from landscape.analysis.ends import descend as descend
-    from landscape.analysis.grids import grid as grid
-    from landscape.analysis.paths import path as path
-    from landscape.analysis.robustness import robustness as robustness
-    from landscape.analysis.tangle import basin_entropy as basin_entropy
-    from landscape.analysis.tangle import uncertainty_exponent as uncertainty_exponent
-    from landscape.analysis.training import train as train
     from landscape.errors import InputError as InputError
-    from landscape.export import save as save
-    from landscape.kernels.batches import batches as batches
-    from landscape.kernels.optimisers import Descent as Descent
+    from landscape.fitting.diagnosis import diagnose as diagnose
+    from landscape.io.files import load as load
+    from landscape.jobs.atlas import Atlas as Atlas
+    from landscape.jobs.basins import basins as basins
+    from landscape.jobs.boundary import boundary as boundary
+    from landscape.jobs.compare import compare as compare
+    from landscape.jobs.descend import descend as descend
+    from landscape.jobs.grid import grid as grid
+    from landscape.jobs.path import path as path
+    from landscape.measures.robustness import robustness as robustness
+    from landscape.measures.uncertainty_exponent import basin_entropy as basin_entropy
+    from landscape.measures.uncertainty_exponent import uncertainty_exponent as uncertainty_exponent
+    from landscape.networks.barrier import barrier as barrier
+    from landscape.networks.curvature import hessian_plane as hessian_plane
+    from landscape.networks.curvature import hessian_trace as hessian_trace
+    from landscape.networks.curvature import sharpness as sharpness
+    from landscape.networks.curvature import spectral_density as spectral_density
+    from landscape.networks.sharpness_along import sharpness_along as sharpness_along
+    from landscape.networks.slices import line_between as line_between
+    from landscape.networks.slices import plane_through as plane_through
+    from landscape.networks.slices import principal_plane as principal_plane
+    from landscape.networks.slices import random_plane as random_plane
+    from landscape.networks.train import train as train
+    from landscape.optimisers.batches import batches as batches
+    from landscape.optimisers.descent import Descent as Descent
+    from landscape.plots.export import save as save
     from landscape.plots.figure import plot as plot
     from landscape.problems.curves import curve as curve
     from landscape.problems.curves import sinusoid as sinusoid
     from landscape.problems.problem import Problem as Problem
-    from landscape.problems.slices import line_between as line_between
-    from landscape.problems.slices import plane_through as plane_through
-    from landscape.problems.slices import principal_plane as principal_plane
-    from landscape.problems.slices import random_plane as random_plane
     from landscape.problems.sources import open_problem as open_problem
-    from landscape.results.files import load as load
     from landscape.results.scores import scores as scores
     from landscape.results.shares import shares as shares
     from landscape.results.stability import stability_limit as stability_limit
     from landscape.results.status import Outcome as Outcome
     from landscape.results.status import Status as Status
-    from landscape.sampling import sample as sample
     from landscape.sweep.executor import supervised as supervised
+    from landscape.sweep.sampling import sample as sample
 
 _HOMES = {
-    "Atlas": "analysis.atlas",
-    "Descent": "kernels.optimisers",
+    "Atlas": "jobs.atlas",
+    "Descent": "optimisers.descent",
     "InputError": "errors",
     "Outcome": "results.status",
     "Problem": "problems.problem",
     "Status": "results.status",
-    "barrier": "analysis.barriers",
-    "basin_entropy": "analysis.tangle",
-    "basins": "analysis.basins",
-    "batches": "kernels.batches",
-    "boundary": "analysis.boundaries",
-    "compare": "analysis.comparison",
+    "barrier": "networks.barrier",
+    "basin_entropy": "measures.uncertainty_exponent",
+    "basins": "jobs.basins",
+    "batches": "optimisers.batches",
+    "boundary": "jobs.boundary",
+    "compare": "jobs.compare",
     "curve": "problems.curves",
-    "descend": "analysis.ends",
-    "diagnose": "analysis.diagnosis",
-    "grid": "analysis.grids",
-    "hessian_plane": "analysis.curvature",
-    "hessian_trace": "analysis.curvature",
-    "line_between": "problems.slices",
-    "load": "results.files",
+    "descend": "jobs.descend",
+    "diagnose": "fitting.diagnosis",
+    "grid": "jobs.grid",
+    "hessian_plane": "networks.curvature",
+    "hessian_trace": "networks.curvature",
+    "line_between": "networks.slices",
+    "load": "io.files",
     "open_problem": "problems.sources",
-    "path": "analysis.paths",
-    "plane_through": "problems.slices",
+    "path": "jobs.path",
+    "plane_through": "networks.slices",
     "plot": "plots.figure",
-    "principal_plane": "problems.slices",
-    "random_plane": "problems.slices",
-    "robustness": "analysis.robustness",
-    "sample": "sampling",
-    "save": "export",
+    "principal_plane": "networks.slices",
+    "random_plane": "networks.slices",
+    "robustness": "measures.robustness",
+    "sample": "sweep.sampling",
+    "save": "plots.export",
     "scores": "results.scores",
     "shares": "results.shares",
-    "sharpness": "analysis.curvature",
-    "sharpness_along": "analysis.edges",
+    "sharpness": "networks.curvature",
+    "sharpness_along": "networks.sharpness_along",
     "sinusoid": "problems.curves",
-    "spectral_density": "analysis.curvature",
+    "spectral_density": "networks.curvature",
     "stability_limit": "results.stability",
     "supervised": "sweep.executor",
-    "train": "analysis.training",
-    "uncertainty_exponent": "analysis.tangle",
+    "train": "networks.train",
+    "uncertainty_exponent": "measures.uncertainty_exponent",
 }
 __all__ = list(_HOMES)
 

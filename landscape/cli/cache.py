@@ -9,7 +9,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-_MOST_BYTES = 500_000_000
+_MAX_BYTES = 500_000_000
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
 _COMPLAINT = re.compile(r"Error (reading|writing) persistent compilation cache entry for '([^']*)'")
 
@@ -22,7 +22,7 @@ def keep_compiled_code() -> None:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # whoever can write there can run code
             if os.access(folder, os.W_OK):
                 os.environ[_FOLDER] = str(folder)
-                os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
+                os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MAX_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     show = warnings.showwarning
 

@@ -16,7 +16,7 @@ from landscape.explorer.reopening import reopened
 from landscape.explorer.server import listen, serve
 from landscape.explorer.subject import Live, Subject
 from landscape.explorer.view import CELLS
-from landscape.results.ledger import FOLDER
+from landscape.io.ledger import FOLDER
 
 _RESULT_SUFFIXES = (".nc", ".npz")
 _FOR_A_RESULT = {"source", "problem", "x", "y", "sigma", "model", "port", "no_browser", "threads", "colour"}

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import landscape as ls
-from landscape.axes import axis_values, check_memory, even_values
 from landscape.errors import InputError
 from landscape.results.schema import axis_for
+from landscape.sweep.axes import axis_values, check_memory, even_values
 
 DEFAULT_COUNT = 128
 

@@ -9,14 +9,14 @@ import pandas as pd
 import xarray as xr
 
 import landscape as ls
-from landscape.analysis.tangle import BOX, Entropies
 from landscape.cli.inputs import blaming, number, split
-from landscape.cli.layout import columns
-from landscape.cli.records import curve_record
-from landscape.cli.reports import MOST_MINIMA, percent
 from landscape.errors import InputError, listing
+from landscape.io.files import dumped
+from landscape.measures.uncertainty_exponent import BOX, Entropies
 from landscape.results import schema, summary
-from landscape.results.files import dumped
+from landscape.results.columns import columns
+from landscape.results.records import curve_record
+from landscape.results.reports import MAX_MINIMA, percent
 from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status
 
@@ -95,7 +95,7 @@ class Measures:
     def _table(self) -> str:
         if self.minima.empty:
             return "No run reached a minimum."
-        shown, losses = self.minima[:MOST_MINIMA], summary.without_noise(self.result)[0]
+        shown, losses = self.minima[:MAX_MINIMA], summary.without_noise(self.result)[0]
         cells = {
             "minimum": list(map(str, shown.index)),
             "loss": [f"{loss:.8g}" for loss in losses[shown.index]],

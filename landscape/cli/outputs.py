@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.export import FIGURE_SUFFIXES, check_output, save
+from landscape.plots.export import FIGURE_SUFFIXES, check_output, save
 
 
 @dataclass(frozen=True)

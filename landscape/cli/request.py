@@ -14,11 +14,11 @@ import xarray as xr
 
 import landscape as ls
 from landscape.cli import inputs, optimisers
-from landscape.cli.findings import NO_FIT, failure
 from landscape.cli.outputs import Destination
-from landscape.cli.reports import report
 from landscape.errors import InputError, listing
-from landscape.export import ANIMATION_SUFFIXES
+from landscape.plots.export import ANIMATION_SUFFIXES
+from landscape.results.findings import NO_FIT, failure
+from landscape.results.reports import report
 from landscape.results.schema import WITHIN
 
 _SHARED_SETTINGS = ("learning_rate", "momentum", "steps", "batch_size", "seed", "schedule", "precision")

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import landscape as ls
-from landscape.analysis.plan import PREFIX
 from landscape.explorer.knobs import RUN_SETTINGS
 from landscape.explorer.view import Span
+from landscape.planning.plan import PREFIX
 
 _FLAGS = {"learning_rate": "--lr", "momentum": "--momentum"}
 

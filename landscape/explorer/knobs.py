@@ -9,21 +9,21 @@ from typing import Literal
 import numpy as np
 
 import landscape as ls
-from landscape.analysis.plan import PREFIX
-from landscape.axes import range_of
 from landscape.errors import InputError
-from landscape.explorer.view import CELLS, MOST_CELLS, Span
+from landscape.explorer.view import CELLS, MAX_CELLS, Span
+from landscape.fitting.default_axes import default_axes, with_starts_from_data
+from landscape.planning.plan import PREFIX
 from landscape.problems.curves import LeastSquares, waves_of
-from landscape.problems.defaults import default_axes, with_starts_from_data
 from landscape.problems.planes import Slice
 from landscape.results.schema import axis_for
+from landscape.sweep.axes import range_of
 
 RUN_SETTINGS = ("steps", "batch_size", "seed")
-MOST_BATCH_SIZES = 8  # each is compiled
+MAX_BATCH_SIZES = 8  # each is compiled
 _OPTIMISERS = ("sgd", "nesterov", "adam", "adamw", "rmsprop", "adagrad", "lion", "lbfgs")
 _USUAL_MOMENTUM = 0.9
 _SEEDS = 64
-_MOST_STEPS = 1_000_000
+_MAX_STEPS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Knob:
     @property
     def span(self) -> Span:
         low, high = float(self.low), float(self.high)
-        return Span(name=self.name, low=low, high=high, count=min(self.count, MOST_CELLS), log=self.log)
+        return Span(name=self.name, low=low, high=high, count=min(self.count, MAX_CELLS), log=self.log)
 
     def over(self, values: np.ndarray | None) -> "Knob":
         """With the range of these values, if they have one."""
@@ -117,12 +117,12 @@ def optimiser_knobs(
             knobs.append(_argument_knob(name, value))
         elif name in ranges or PREFIX + name in ranges:
             knobs.append(_argument_knob(name, 0.0))
-    most = max(_MOST_STEPS, descent.steps or 0)
+    most = max(_MAX_STEPS, descent.steps or 0)
     knobs.append(Knob("steps", "optimiser", descent.steps, 10, 1e5, 2, True, 0, most, True, False, "automatic"))
     if (rows := problem.points or 0) > 1 and not descent.is_lm:
         size, last = descent.batch_size, descent.seed + max(seeds or _SEEDS, 2) - 1
         knobs += [
-            Knob("batch_size", "optimiser", size, 1, rows, MOST_BATCH_SIZES, True, 1, whole=True, blank="all points"),
+            Knob("batch_size", "optimiser", size, 1, rows, MAX_BATCH_SIZES, True, 1, whole=True, blank="all points"),
             Knob("seed", "optimiser", descent.seed, descent.seed, last, least=0, most=2**53, whole=True),
         ]
     named = [

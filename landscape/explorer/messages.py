@@ -11,21 +11,21 @@ from matplotlib.colors import Normalize, to_hex
 from scipy import ndimage
 
 import landscape as ls
-from landscape.analysis.plan import ROUNDINGS_APART
 from landscape.errors import InputError
 from landscape.explorer.subject import Sheet
-from landscape.explorer.view import MOST_CELLS, View
+from landscape.explorer.view import MAX_CELLS, View
+from landscape.io.files import dumped
+from landscape.planning.plan import ROUNDINGS_APART
 from landscape.plots.losses import COLOURS, loss_norm
 from landscape.plots.measures import MEASURES, Shading
 from landscape.plots.style import GREYS, Palette, lasting_colours
 from landscape.results import schema, scores, summary
-from landscape.results.files import dumped
 from landscape.results.status import Status
 
 _LEVELS = 32
 _SCALE = [to_hex(colour) for colour in colormaps[COLOURS](np.linspace(0, 1, _LEVELS))]
 _NO_LEVEL = "#dddddd"
-_MOST_IN_LEGEND = 12
+_MAX_IN_LEGEND = 12
 SHADES = {"start": "loss at the start", "end": "loss where the run ends", **MEASURES}
 
 
@@ -90,7 +90,7 @@ def _in_view(result: xr.Dataset, view: View) -> xr.Dataset:
         last = min(int(np.searchsorted(values, span.high)) + 1, len(values))
         if span.high < values[0] or span.low > values[-1]:
             first = last = 0
-        parts[span.name] = slice(first, last, max(1, -(-(last - first) // MOST_CELLS)))
+        parts[span.name] = slice(first, last, max(1, -(-(last - first) // MAX_CELLS)))
     return result.isel(parts)
 
 
@@ -131,7 +131,7 @@ def _legend(palette: Palette, paint: np.ndarray) -> list[dict[str, Any]]:
     share = np.bincount((paint % len(palette.table)).ravel(), minlength=len(palette.table)) / max(paint.size, 1)
     present, colours = np.flatnonzero(share[: -len(GREYS)]), _hex(palette.table)
     largest = present[np.argsort(-share[present], kind="stable")]
-    listed = sorted(list(dict.fromkeys([*present[: _MOST_IN_LEGEND // 2], *largest]))[:_MOST_IN_LEGEND])
+    listed = sorted(list(dict.fromkeys([*present[: _MAX_IN_LEGEND // 2], *largest]))[:_MAX_IN_LEGEND])
     entries = [
         {"colour": colours[kind], "share": share[kind], "minimum": int(kind)}
         | ({"title": palette.title(kind), "detail": palette.where(kind).strip()} if palette.constants else {})

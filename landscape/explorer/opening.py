@@ -7,9 +7,9 @@ import xarray as xr
 
 import landscape as ls
 from landscape.explorer.view import CELLS
+from landscape.fitting.default_axes import frequencies_to_scan
+from landscape.fitting.frequencies import STARTS_PER_WELL
 from landscape.problems.curves import columns_of, waves_of
-from landscape.problems.defaults import frequencies_to_scan
-from landscape.problems.frequencies import STARTS_PER_WELL
 from landscape.results import schema
 
 _WELLS_EACH_SIDE = 8

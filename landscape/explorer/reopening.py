@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 import landscape as ls
-from landscape.axes import even_values
 from landscape.errors import InputError
 from landscape.explorer.command import Job
 from landscape.explorer.subject import Frozen, Live, Subject
@@ -18,6 +17,7 @@ from landscape.plots.reducing import reduced
 from landscape.problems.sources import BUILT_IN
 from landscape.results import schema, summary
 from landscape.results.status import Status
+from landscape.sweep.axes import even_values
 
 _POINTS_CHECKED = 16
 

@@ -20,8 +20,8 @@ from landscape.explorer.view import read_request
 from landscape.results.status import Status
 
 USUAL_PORT = 8765
-MOST_BYTES = 32_768
-MOST_TABS = 8
+MAX_BYTES = 32_768
+MAX_TABS = 8
 _STATIC = Path(__file__).with_name("static")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _HEADERS = {
@@ -80,8 +80,8 @@ def application(subject: Subject, port: int, token: str) -> web.Application:
             request.query.get("token", "").encode(errors="replace"), token.encode()
         ):
             raise web.HTTPForbidden(text="Open the whole address that landscape explore printed, with its token.\n")
-        if request.content_length and request.content_length > MOST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(MOST_BYTES, request.content_length)
+        if request.content_length and request.content_length > MAX_BYTES:
+            raise web.HTTPRequestEntityTooLarge(MAX_BYTES, request.content_length)
         return await handler(request)
 
     async def file(request: web.Request) -> web.FileResponse:
@@ -90,12 +90,12 @@ def application(subject: Subject, port: int, token: str) -> web.Application:
         return web.FileResponse(path, headers=_HEADERS | {"Content-Type": f"{_TYPES[path.suffix]}; charset=utf-8"})
 
     async def converse(request: web.Request) -> web.WebSocketResponse:
-        link, loop = web.WebSocketResponse(max_msg_size=MOST_BYTES, compress=False), asyncio.get_running_loop()
+        link, loop = web.WebSocketResponse(max_msg_size=MAX_BYTES, compress=False), asyncio.get_running_loop()
         await link.prepare(request)
-        if len(tabs) >= MOST_TABS:
+        if len(tabs) >= MAX_TABS:
             await link.close(
                 code=WSCloseCode.TRY_AGAIN_LATER,
-                message=f"{MOST_TABS} tabs are open already. Close one, and reload.".encode(),
+                message=f"{MAX_TABS} tabs are open already. Close one, and reload.".encode(),
             )
             return link
         tab = Tab(subject, lambda data: asyncio.run_coroutine_threadsafe(link.send_bytes(data), loop).result())
@@ -117,6 +117,6 @@ def application(subject: Subject, port: int, token: str) -> web.Application:
             tabs.discard(tab)
         return link
 
-    app = web.Application(middlewares=[guard], client_max_size=MOST_BYTES)
+    app = web.Application(middlewares=[guard], client_max_size=MAX_BYTES)
     app.add_routes([web.get("/socket", converse), web.get("/{name:[^/]*}", file)])
     return app

@@ -12,13 +12,13 @@ import numpy as np
 import xarray as xr
 
 import landscape as ls
-from landscape.analysis.atlas import Chart
-from landscape.analysis.basins import needs_search
 from landscape.errors import InputError, listing, whole_number
 from landscape.explorer.command import Job
-from landscape.explorer.knobs import MOST_BATCH_SIZES, Knob, optimiser_knobs, optimisers, parameter_knobs
+from landscape.explorer.knobs import MAX_BATCH_SIZES, Knob, optimiser_knobs, optimisers, parameter_knobs
 from landscape.explorer.opening import around_best_fit
 from landscape.explorer.view import Shade, View
+from landscape.jobs.atlas import Chart
+from landscape.jobs.basins import needs_search
 from landscape.results import schema, summary
 
 _ATLASES_KEPT = 4
@@ -123,8 +123,8 @@ class Live:
         for name, values in axes.items():
             if not self._knob(knobs, name).axis:
                 raise InputError(f"{name} cannot be an axis.")
-            if name == "batch_size" and len(values) > max(MOST_BATCH_SIZES, knobs[name].count):
-                raise InputError(f"Each batch size is compiled, so an axis holds up to {MOST_BATCH_SIZES} of them.")
+            if name == "batch_size" and len(values) > max(MAX_BATCH_SIZES, knobs[name].count):
+                raise InputError(f"Each batch size is compiled, so an axis holds up to {MAX_BATCH_SIZES} of them.")
         sliders = {name: value for name, value in sorted(view.values.items()) if name not in axes}
         job = replace(self.job, descent=self.descents[view.optimizer]).changed(sliders, list(axes))
         whole = [knobs[name].span for name in axes]

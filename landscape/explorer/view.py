@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
-from landscape.axes import even_values
 from landscape.errors import InputError
+from landscape.sweep.axes import even_values
 
 CELLS = 512
-MOST_CELLS = 1024
+MAX_CELLS = 1024
 _LARGEST = 1e300
 
 Name = Annotated[str, Field(max_length=200)]
@@ -27,7 +27,7 @@ class Span(_Strict):
     name: Name
     low: Number
     high: Number
-    count: Annotated[int, Field(ge=2, le=MOST_CELLS)]
+    count: Annotated[int, Field(ge=2, le=MAX_CELLS)]
     log: bool = False
 
     def values(self) -> np.ndarray:

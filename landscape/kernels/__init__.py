@@ -1,1 +1,1 @@
-"""Pure functions of one point: evaluate, descend, settle."""
+"""Pure JAX functions for one run, the forms of the loss, and their small numerics."""

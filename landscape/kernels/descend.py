@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from landscape.kernels.batches import Batching
-from landscape.kernels.levenberg import Damping, Local
 from landscape.kernels.objective import Objective, Way
-from landscape.kernels.optimisers import NOISE_SEED, Recipe
+from landscape.optimisers.batches import Batching
+from landscape.optimisers.descent import NOISE_SEED, OptimizerSpec
+from landscape.optimisers.levenberg_marquardt import LinearModel, LMState
 
 
 @dataclass(frozen=True)
 class Method:
     objective: Objective
-    recipe: Recipe
+    spec: OptimizerSpec
     batching: Batching | None
 
 
@@ -34,7 +34,7 @@ class Run(NamedTuple):
     position: Any
     state: Any
     arguments: dict[str, jax.Array]
-    sound_steps: jax.Array
+    finite_steps: jax.Array
     """How many steps had a finite gradient."""
     trials: jax.Array | None
     """How many gradients its line searches have tried, if it has any."""
@@ -43,7 +43,7 @@ class Run(NamedTuple):
 def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting: Setting) -> Run:
     vector, arguments = start
     position = method.objective.layout.unflatten(vector)
-    state = method.recipe.build(arguments, setting.steps).init(position)
+    state = method.spec.build(arguments, setting.steps).init(position)
     state = jax.tree.map(jnp.asarray, state)
     if NOISE_SEED in arguments:
         state = jax.tree.map(
@@ -69,7 +69,7 @@ def advance(
     """Take the steps `span[0]` to `span[1]` of a page of batches. Also return the position, flat."""
     setting, span = shared
     objective, batching = method.objective, method.batching
-    optimizer = method.recipe.build(run.arguments, setting.steps)
+    optimizer = method.spec.build(run.arguments, setting.steps)
 
     layout, scale = objective.layout, objective.layout.flatten(setting.scale)
     low, high = jnp.asarray(objective.limits, scale.dtype) / scale
@@ -88,12 +88,12 @@ def advance(
         gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
         extras = {"grad": gradient, "value_fn": loss_at, "obj_fn": loss_at}
         extras |= {"grad_fn": lambda at, *_: jax.grad(loss_at)(at)}
-        extras |= {"value": loss_at(position)} if "value" in method.recipe.extras else {}
-        wanted = {name: extras[name] for name in method.recipe.extras}
+        extras |= {"value": loss_at(position)} if "value" in method.spec.extras else {}
+        wanted = {name: extras[name] for name in method.spec.extras}
         updates, state = optimizer.update(gradient, state, position, **wanted)
         return updates, state, jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
 
-    def by_least_squares(batch: Any, position: Any, state: Damping) -> tuple[Any, Any, jax.Array]:
+    def by_least_squares(batch: Any, position: Any, state: LMState) -> tuple[Any, Any, jax.Array]:
         loss, gradient, local = _linearised(objective, layout.flatten(position) * scale, batch)
         updates, state = optimizer.update(
             layout.unflatten(gradient * scale / setting.loss_scale),
@@ -109,7 +109,7 @@ def advance(
 
     def step_on(batch: Any, run: Run) -> Run:
         position, state = run.position, run.state
-        updates, new_state, sound = (by_least_squares if isinstance(state, Damping) else by_gradient)(
+        updates, new_state, sound = (by_least_squares if isinstance(state, LMState) else by_gradient)(
             batch, position, state
         )
         moved = optax.apply_updates(position, objective.without_fixed(updates))
@@ -117,7 +117,7 @@ def advance(
             moved = jax.tree.map(jnp.clip, moved, layout.unflatten(low), layout.unflatten(high))
         tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(new_state))
         trials = None if run.trials is None else run.trials + tried
-        return Run(moved, typed_like(new_state, state), run.arguments, run.sound_steps + sound, trials)
+        return Run(moved, typed_like(new_state, state), run.arguments, run.finite_steps + sound, trials)
 
     def step(index: jax.Array, run: Run) -> Run:
         if batching is None or page is None:
@@ -133,24 +133,24 @@ def advance(
         ends_epoch = (index + 1) % batching.steps_per_epoch == 0
         return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
 
-    if isinstance(run.state, Damping):  # it knows when it has finished, and the steps left would change nothing
+    if isinstance(run.state, LMState):  # it knows when it has finished, and the steps left would change nothing
         taken, run = lax.while_loop(
             lambda at: (at[0] < span[1]) & ~at[1].state.finished, lambda at: (at[0] + 1, step(*at)), (span[0], run)
         )
-        run = run._replace(sound_steps=run.sound_steps + jnp.where(run.sound_steps > 0, span[1] - taken, 0))
+        run = run._replace(finite_steps=run.finite_steps + jnp.where(run.finite_steps > 0, span[1] - taken, 0))
     else:
         run = lax.fori_loop(span[0], span[1], step, run)
     return run, objective.layout.flatten(run.position)
 
 
-def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, Local]:
+def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, LinearModel]:
     """A curve's loss and gradient, and its model for Levenberg–Marquardt."""
     trained, (low, high) = jnp.asarray(objective.is_free), objective.limits
-    if objective.is_written_out or objective.penalty:
+    if objective.is_scalar or objective.penalty:
         loss, *free_parts = objective.derivatives(vector, batch, gauss_newton=True)
         gradient, hessian = map(objective.over_all, free_parts)
         rounding = objective.rough_value(objective.layout.unflatten(vector), batch)[1]
-        return loss, gradient, Local(hessian, jnp.diag(hessian), low, high, trained, rounding)
+        return loss, gradient, LinearModel(hessian, jnp.diag(hessian), low, high, trained, rounding)
     residuals = objective.residuals(vector, batch)
     root = (2 / len(residuals)) ** 0.5
     slopes = jnp.zeros((len(vector), len(residuals)), vector.dtype)
@@ -158,7 +158,7 @@ def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[ja
     loss, diagonal = (residuals**2).sum() / 2, (slopes**2).sum(axis=1)
     # Terms that cancel in the model leave the loss far fewer digits than its own size suggests.
     rounding = jnp.finfo(vector.dtype).eps * (abs(vector) * jnp.sqrt(diagonal * loss)).sum()
-    local = Local(None, diagonal, low, high, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
+    local = LinearModel(None, diagonal, low, high, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
     return loss, (slopes * residuals).sum(axis=1), local
 
 

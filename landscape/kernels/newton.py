@@ -15,18 +15,18 @@ from jax import lax
 
 from landscape.kernels.objective import Objective
 from landscape.kernels.settle import Scales, loss_scale_at
-from landscape.numerics.orthogonal import damped_solution
+from landscape.optimisers.linalg import damped_solution
 from landscape.problems.curves import LeastSquares
 
 # Each trial has a damping and a length. A step of 3 or 7 goes straight to the bottom of a fourth or an eighth power.
 _DAMPINGS = np.array([0, 1e-12, 1e-8, 1e-4, 0.1, 10, 0, 1e-12, 1e-12])
 _LENGTHS = np.array([1, 1, 1, 1, 1, 1, 0.3, 3, 7])
 TRIALS = len(_LENGTHS)
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 _EPSILON = np.finfo(float).eps
 
 
-class Bottom(NamedTuple):
+class NewtonResult(NamedTuple):
     point: Any
     loss: Any
     noise: Any
@@ -38,7 +38,7 @@ class Bottom(NamedTuple):
 
 
 class _Search(NamedTuple):
-    bottom: Bottom
+    bottom: NewtonResult
     trials: jax.Array
     expected: jax.Array
     caution: jax.Array
@@ -47,10 +47,12 @@ class _Search(NamedTuple):
     """Down an endless valley, it stops while the loss still has digits to judge by."""
 
 
-def minimise_each(objective: Objective, trials: jax.Array, held: jax.Array, count: jax.Array, shared: Any) -> Bottom:
+def minimise_each(
+    objective: Objective, trials: jax.Array, held: jax.Array, count: jax.Array, shared: Any
+) -> NewtonResult:
     """For the first `count` rows, in turn, since they take very different numbers of steps."""
 
-    def fill(row: jax.Array, bottoms: Bottom) -> Bottom:
+    def fill(row: jax.Array, bottoms: NewtonResult) -> NewtonResult:
         found = _minimise(objective, trials[row], held[row], *shared)
         return jax.tree.map(lambda column, value: column.at[row].set(value), bottoms, found)
 
@@ -58,18 +60,18 @@ def minimise_each(objective: Objective, trials: jax.Array, held: jax.Array, coun
     return lax.fori_loop(0, count, fill, jax.tree.map(lambda leaf: jnp.stack([leaf] * len(trials)), blank))
 
 
-def _blank(point: jax.Array, count: int) -> Bottom:
-    return Bottom(
+def _blank(point: jax.Array, count: int) -> NewtonResult:
+    return NewtonResult(
         point, jnp.full((), jnp.inf, float), jnp.zeros(()), jnp.zeros((count, count)), jnp.ones(count), jnp.array(False)
     )
 
 
-def _minimise(objective: Objective, trials: jax.Array, held: jax.Array, data: Any, scales: Scales) -> Bottom:
+def _minimise(objective: Objective, trials: jax.Array, held: jax.Array, data: Any, scales: Scales) -> NewtonResult:
     """From the best of these points."""
 
     def goes_on(search: _Search) -> jax.Array:
         is_sound = (search.caution > 1e-6) & (search.bottom.noise <= search.most_noise)
-        return ~search.bottom.converged & (search.steps < _MOST_STEPS) & is_sound
+        return ~search.bottom.converged & (search.steps < _MAX_STEPS) & is_sound
 
     endless = jnp.full((), jnp.inf, float)
     first = _Search(_blank(trials[0], len(held)), trials, endless, jnp.ones(()), jnp.zeros((), int), endless)
@@ -95,12 +97,12 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
 
     here = point[free]
     size = jnp.where((here != 0) & (abs(here) < 1e-30 * scales.unit), abs(here), jnp.maximum(abs(here), scales.unit))
-    gradient, curve_along = jax.linearize(jax.grad(lambda at: loss_at(point.at[free].set(at))), here)
+    gradient, hvp = jax.linearize(jax.grad(lambda at: loss_at(point.at[free].set(at))), here)
     low, high = objective.limits[:, free]
     moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
 
     def improved(basis: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
-        hessian = jax.vmap(curve_along)(basis) @ basis.T
+        hessian = jax.vmap(hvp)(basis) @ basis.T
         balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + 1e-30 * scales.loss)
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
         return (vectors.T * lax.rsqrt(jnp.maximum(abs(values), 1e-15))[:, None] * balance) @ basis, hessian
@@ -120,7 +122,7 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     converged = (left <= 10 * noise + 1e-28 * scale) & (gain <= noise + 1e-28 * scale) & jnp.isfinite(loss)
     caution = jnp.where(jnp.isfinite(left + loss), caution, 0)
     trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
-    bottom = Bottom(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
+    bottom = NewtonResult(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
     most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, 1e-9 * scale), search.most_noise)
     return _Search(bottom, trials, (slopes**2).sum() / 2, caution, search.steps + 1, most_noise)
 

@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from landscape.kernels.spectral import Spectral
-from landscape.kernels.written import MOST_PARAMETERS, Derivatives, Looped, Written
-from landscape.numerics.hardware import on_cpu
+from landscape.formulas.expression import has_kinks
+from landscape.formulas.harmonic import Harmonic, as_harmonic
+from landscape.formulas.waves import degree
+from landscape.kernels.scalar_forms import MAX_PARAMETERS, Derivatives, RowSum, ScalarForm
+from landscape.kernels.spectral import SpectralTables
 from landscape.problems.curves import LeastSquares, formula_of, tree_of
-from landscape.problems.expression import has_kinks
-from landscape.problems.harmonic import Harmonic, as_harmonic
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
-from landscape.problems.waves import degree
+from landscape.runtime import on_cpu
 
 # With 512-bit vectors, JAX 0.10's arctangent returns wrong values. So only the commonest operations get them.
 _SAFE_WHEN_WIDE = {"number", "name", "add", "subtract", "multiply", "divide", "negative", "power", "sqrt", "abs"}
@@ -66,25 +66,25 @@ class Objective:
     @property
     def direct(self) -> "Objective":
         """The quickest way that visits each point."""
-        loops = tree_of(self.loss) and self.layout.size <= MOST_PARAMETERS and on_cpu()
+        loops = tree_of(self.loss) and self.layout.size <= MAX_PARAMETERS and on_cpu()
         return replace(self, way=Way.LOOPED if loops else Way.PLAIN)
 
     @property
     def harmonic(self) -> Harmonic | None:
         """The model's parts, if its loss can be spectral."""
         tree = tree_of(self.loss)
-        return as_harmonic(tree) if tree and self.layout.size <= MOST_PARAMETERS else None
+        return as_harmonic(tree) if tree and self.layout.size <= MAX_PARAMETERS else None
 
     @property
-    def is_written_out(self) -> bool:
+    def is_scalar(self) -> bool:
         return self._written is not None
 
     @cached_property
-    def _written(self) -> Written | None:
+    def _written(self) -> ScalarForm | None:
         if self.way == Way.SPECTRAL and self.harmonic:
-            return Spectral(self.harmonic)
+            return SpectralTables(self.harmonic)
         return (
-            Looped(self._whole_loss) if self.way == Way.LOOPED and isinstance(self._whole_loss, LeastSquares) else None
+            RowSum(self._whole_loss) if self.way == Way.LOOPED and isinstance(self._whole_loss, LeastSquares) else None
         )
 
     @property
@@ -94,7 +94,7 @@ class Objective:
 
     @cached_property
     def compiler_options(self) -> tuple[tuple[str, Any], ...]:
-        if not self.is_written_out or (tree := tree_of(self.loss)) is None:
+        if not self.is_scalar or (tree := tree_of(self.loss)) is None:
             return ()
         # XLA would split even a microsecond's loop between threads, though each core has a tile of its own.
         # It would also hand a sum of four numbers to a library.
@@ -167,7 +167,7 @@ class Objective:
 
     def rough_value(self, params: Any, batch: Any) -> tuple[jax.Array, jax.Array]:
         """The loss even where tables leave it no digits, and its error beyond that of its last digit."""
-        if not isinstance(self._written, Spectral):
+        if not isinstance(self._written, SpectralTables):
             return (loss := self.value(params, batch)), jnp.zeros_like(loss)
         loss, error = self._written.rough_value(self.layout.own(params), batch)
         return self._with_penalty(loss, params), error

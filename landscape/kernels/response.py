@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from landscape.kernels.descend import typed_like
-from landscape.kernels.optimisers import Recipe
+from landscape.optimisers.descent import OptimizerSpec
 from landscape.problems.layout import Layout
 
 
 @dataclass(frozen=True)
 class Subject:
-    recipe: Recipe
+    spec: OptimizerSpec
     layout: Layout
     compiler_options = ()
 
@@ -31,7 +31,7 @@ class Stimulus(NamedTuple):
 
 def respond(subject: Subject, stimulus: Stimulus, _: None) -> jax.Array:
     """The flat updates, one to a row, from a fresh state."""
-    layout, optimizer = subject.layout, subject.recipe.build(stimulus.arguments, stimulus.steps)
+    layout, optimizer = subject.layout, subject.spec.build(stimulus.arguments, stimulus.steps)
     first = jax.tree.map(jnp.asarray, optimizer.init(layout.unflatten(stimulus.params[0])))
 
     def step(state: Any, given: tuple[jax.Array, ...]) -> tuple[Any, jax.Array]:

@@ -16,14 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from landscape.kernels import jacobi
+from landscape.kernels.evaluate import differentiate
 from landscape.kernels.objective import Objective, Way
-from landscape.kernels.readings import differentiate
-from landscape.numerics import jacobi
 
 Eigh = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 _lapack_eigh = partial(jnp.linalg.eigh, symmetrize_input=False)
 
-MOST_STEPS = 600
+MAX_STEPS = 600
 
 # Changes of loss, as shares of the loss's scale.
 NO_CURVATURE = 1e-10
@@ -65,7 +65,7 @@ class Growth(NamedTuple):
     streak: Any
 
 
-class Watch(NamedTuple):
+class FlowClock(NamedTuple):
     """How far the flow can stand in for an optimiser that follows it."""
 
     deadlines: Any
@@ -83,9 +83,11 @@ class Watch(NamedTuple):
     """Whether that happens abruptly. A valley that sharpens slowly only holds the optimiser at its stability limit."""
 
 
-def unwatched(runs: int) -> Watch:
+def idle_clock(runs: int) -> FlowClock:
     endless, zero = np.full(runs, np.inf), np.zeros(runs)
-    return Watch(np.full((runs, 2), np.inf), endless, zero, zero.copy(), np.full((runs, 2), np.nan), -endless, zero > 0)
+    return FlowClock(
+        np.full((runs, 2), np.inf), endless, zero, zero.copy(), np.full((runs, 2), np.nan), -endless, zero > 0
+    )
 
 
 class Flow(NamedTuple):
@@ -95,8 +97,8 @@ class Flow(NamedTuple):
     loss: Any
     gradient: Any
     hessian: Any
-    curvatures: Any
-    directions: Any
+    eigenvalues: Any
+    eigenvectors: Any
     pinned: Any
     dt: Any
     pace: Any
@@ -106,12 +108,12 @@ class Flow(NamedTuple):
     """Steps in a row that lowered neither the loss nor, by much, what is left to gain."""
     least_left: Any
     growth: Growth
-    watch: Watch
+    watch: FlowClock
     runaway: Any
     done: Any
 
 
-def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: Watch | None = None) -> Flow:
+def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: FlowClock | None = None) -> Flow:
     """Flows at these points. Their first step goes nowhere, and only fills in the derivatives."""
     runs, count = len(points), len(free)
 
@@ -124,8 +126,8 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: Watch
         loss=full(np.nan),
         gradient=full(0.0, count),
         hessian=full(0.0, count, count),
-        curvatures=full(0.0, count),
-        directions=full(np.eye(count), count, count),
+        eigenvalues=full(0.0, count),
+        eigenvectors=full(np.eye(count), count, count),
         pinned=full(False, count),
         dt=full(1.0),
         pace=full(10.0),
@@ -133,7 +135,7 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: Watch
         stalls=full(0),
         least_left=full(np.inf),
         growth=growth,
-        watch=unwatched(runs) if watch is None else jax.tree.map(np.array, watch),
+        watch=idle_clock(runs) if watch is None else jax.tree.map(np.array, watch),
         runaway=full(False),
         done=~np.isfinite(points).all(axis=1),
     )
@@ -151,7 +153,7 @@ def rounding_at(loss: Any, scales: Scales) -> Any:
 
 def is_bottomless(flow: Flow, scales: Scales) -> np.ndarray:
     """Whether a flow that never came to rest was still gaining a good part of its depth with each doubling."""
-    gave_up = (flow.steps >= MOST_STEPS) | (flow.growth.factor > UNBOUNDED / 2)
+    gave_up = (flow.steps >= MAX_STEPS) | (flow.growth.factor > UNBOUNDED / 2)
     depth = scales.floor - flow.loss
     return gave_up & (flow.growth.factor > 100) & (depth > 0) & (flow.growth.gain > 0.02 * depth)
 
@@ -172,7 +174,7 @@ def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Arra
 
 def settle_many(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
     """The same, quicker for each run and slower to compile."""
-    return settle(objective, flow, shared, jacobi.eigh if len(objective.free) <= jacobi.MOST_ROWS else _lapack_eigh)
+    return settle(objective, flow, shared, jacobi.eigh if len(objective.free) <= jacobi.MAX_ROWS else _lapack_eigh)
 
 
 def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flow) -> Flow:
@@ -185,7 +187,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     along = -slopes / damping
 
     def shift(along: jax.Array) -> jax.Array:
-        move = scales.metric * (flow.directions * along).sum(axis=1)
+        move = scales.metric * (flow.eigenvectors * along).sum(axis=1)
         return jnp.where(flow.pinned, 0, move) if objective.bounds else move  # or rounding lifts it off its bound
 
     def point_after(along: jax.Array) -> jax.Array:
@@ -198,18 +200,18 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         point = point_after(along)
         cut_short = ((point != flow.point) & ((point == objective.limits[0]) | (point == objective.limits[1]))).any()
         blocked = ((point == flow.point)[free] & (shift(along) != 0) & ~flow.pinned).any()
-        return jnp.where(cut_short | blocked, ((point - flow.point)[free] / scales.metric) @ flow.directions, along)
+        return jnp.where(cut_short | blocked, ((point - flow.point)[free] / scales.metric) @ flow.eigenvectors, along)
 
     def surprise_in(gradient: jax.Array) -> jax.Array:
         change = jnp.where(flow.pinned, 0, gradient - flow.gradient)
-        return (flow.directions * change[:, None]).sum(axis=0) - flow.curvatures * taken
+        return (flow.eigenvectors * change[:, None]).sum(axis=0) - flow.eigenvalues * taken
 
     taken = as_taken(along)
     expected_gain = (slopes**2 / damping).sum()
     # Once dt is past every curvature it no longer matters, and the time that the step spans is less.
     spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
     up_the_wall = surprise_in(differentiate(objective, point_after(along), data)[free] * scales.metric)
-    nudge = jnp.where(flow.curvatures * spanned > 3, -up_the_wall / damping, 0)
+    nudge = jnp.where(flow.eigenvalues * spanned > 3, -up_the_wall / damping, 0)
     slight = ((shift(nudge) / scales.unit) ** 2).sum() < 0.1 * ((shift(along) / scales.unit) ** 2).sum()
     point = point_after(along + jnp.where(slight, nudge, 0))
 
@@ -223,7 +225,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         pinned = ((point[free] <= low) & (gradient > 0)) | ((point[free] >= high) & (gradient < 0))
         faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
         gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
-    curvatures, directions = eigh(jnp.where(finite, hessian, 0))
+    eigenvalues, eigenvectors = eigh(jnp.where(finite, hessian, 0))
 
     no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
     accepted = finite & (first | ((misfit <= 0.25) & no_rise))
@@ -232,15 +234,15 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         accepted, flow.dt * jnp.clip((0.1 / misfit) ** 0.2, 0.8, flow.pace), spanned / jnp.where(flow.stalls, 4, 2)
     )
     pace = jnp.where(accepted, jnp.minimum(1.2 * flow.pace, 10), 1.2)
-    dt = jnp.where(first, 1 / jnp.maximum(abs(curvatures).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
+    dt = jnp.where(first, 1 / jnp.maximum(abs(eigenvalues).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
 
     moved = flow._replace(
         point=point,
         loss=loss,
         gradient=gradient,
         hessian=hessian,
-        curvatures=curvatures,
-        directions=directions,
+        eigenvalues=eigenvalues,
+        eigenvectors=eigenvectors,
         pinned=pinned,
     )
     moved = moved._replace(watch=_watched(flow, moved, free, slopes, stiffness, scales))
@@ -254,7 +256,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
 
 def _watched(
     flow: Flow, moved: Flow, free: np.ndarray, slopes: jax.Array, stiffness: jax.Array, scales: Scales
-) -> Watch:
+) -> FlowClock:
     """After a step, which takes as long as the true flow needs for it along its slowest direction."""
     watch, first = flow.watch, flow.steps == 0
     slowest = jnp.where(slopes != 0, stiffness, jnp.inf).min()
@@ -266,7 +268,7 @@ def _watched(
     by_then = jnp.where(time < watch.deadlines, moved.loss, jnp.fmax(flow.loss - gained, moved.loss))
     losses = jnp.where(first | (watch.time < watch.deadlines), by_then, watch.losses)
     is_fast = watch.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
-    parts = (first | (time < watch.deadlines[1])) & ((moved.curvatures.max() > watch.stable) | is_fast)
+    parts = (first | (time < watch.deadlines[1])) & ((moved.eigenvalues.max() > watch.stable) | is_fast)
     parting = jnp.fmax(watch.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
     is_thrown = watch.is_thrown | parts & (is_fast | (watch.time < _SOON * watch.lag))
     return watch._replace(time=time, losses=losses, parting=parting, is_thrown=is_thrown)
@@ -282,14 +284,14 @@ def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.
     A direction in which the loss does nothing is given no slope, or rounding would drive the flow along it.
     """
     size = jnp.maximum(abs(flow.point[free]), scales.unit) / scales.metric
-    reach = 1 / (abs(flow.directions) / size[:, None]).max(axis=0)
-    slopes = (flow.directions * flow.gradient[:, None]).sum(axis=0)
-    noise = 1e-14 * (flow.directions**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
+    reach = 1 / (abs(flow.eigenvectors) / size[:, None]).max(axis=0)
+    slopes = (flow.eigenvectors * flow.gradient[:, None]).sum(axis=0)
+    noise = 1e-14 * (flow.eigenvectors**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
     scale = loss_scale_at(flow.loss, scales)
-    bend = jnp.where(abs(flow.curvatures) > noise, flow.curvatures * reach**2 / scale, 0)
+    bend = jnp.where(abs(flow.eigenvalues) > noise, flow.eigenvalues * reach**2 / scale, 0)
     dead = (abs(bend) < NO_CURVATURE) & (abs(slopes) * reach < NO_SLOPE * scale)
     # Unless the slope curves up, no step down it goes much further than the parameters' own size.
-    stiffness = jnp.maximum(abs(flow.curvatures) + noise, jnp.where(bend > 0, 0, abs(slopes) / reach))
+    stiffness = jnp.maximum(abs(flow.eigenvalues) + noise, jnp.where(bend > 0, 0, abs(slopes) / reach))
     return jnp.where(dead, 0, slopes), jnp.where(dead, 1 / reach**2 * scale, stiffness), bend
 
 
@@ -313,10 +315,10 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
         stalls=jnp.where(closer, 0, flow.stalls), least_left=jnp.where(closer, left_to_gain, flow.least_left)
     )
     # With no curvature, as at an inflection, there is nothing left to gain well before there is no way left to go.
-    way_to_go = scales.metric * (flow.directions * (slopes / stiffness)).sum(axis=1)
+    way_to_go = scales.metric * (flow.eigenvectors * (slopes / stiffness)).sum(axis=1)
     arrived = (abs(way_to_go) <= 1e-12 * jnp.maximum(abs(here), scales.unit)).all()
     converged = ((left_to_gain < CONVERGED) & arrived) | (
         (left_to_gain < rounding_at(flow.loss, scales) / scale) & (flow.stalls >= 3)
     )
-    hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MOST_STEPS)
+    hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MAX_STEPS)
     return flow._replace(growth=growth, runaway=levelled & ~converged, done=converged | levelled | hopeless)

@@ -8,13 +8,13 @@ from operator import add, mul
 import jax
 import jax.numpy as jnp
 
-from landscape.kernels.written import Derivatives, Pairs, Params, Terms, Written, slopes_of
-from landscape.numerics import trig
-from landscape.numerics.spectrum import Spectrum, means_at
-from landscape.numerics.sums import computed_once
-from landscape.problems.expression import Formula, Node
-from landscape.problems.harmonic import Harmonic
-from landscape.problems.waves import ZERO
+from landscape.formulas import trig
+from landscape.formulas.expression import Formula, Node
+from landscape.formulas.harmonic import Harmonic
+from landscape.formulas.waves import ZERO
+from landscape.kernels.scalar_forms import Derivatives, Pairs, Params, ScalarForm, Terms, slopes_of
+from landscape.kernels.spectrum import Spectrum, means_at
+from landscape.kernels.sums import computed_once
 
 # These are shares of the terms that cancel in the loss. A loss below the first is NaN. The flow and
 # Levenberg–Marquardt need it only against the data's spread, so for them the two together must be above theirs.
@@ -25,7 +25,7 @@ _ERROR = 1e-14
 
 
 @dataclass(frozen=True)
-class Spectral(Written):
+class SpectralTables(ScalarForm):
     """The tables are a batch of one row, whose term is the whole loss."""
 
     model: Harmonic

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from landscape.kernels.evaluate import differentiate
 from landscape.kernels.objective import Objective
-from landscape.kernels.readings import differentiate
 from landscape.kernels.settle import Scales
 
 _DILATION = 3.0
@@ -21,7 +21,7 @@ _FIRST_STEP = 1e-4  # of the parameters' units
 _WALL = 1e3  # the slope beyond a bound, in loss scales for each unit
 
 
-class Walk(NamedTuple):
+class ShorState(NamedTuple):
     """Vectors are over the free parameters, in their units."""
 
     point: Any
@@ -37,21 +37,21 @@ class Walk(NamedTuple):
     done: Any
 
 
-def unstarted(points: np.ndarray, anchor: np.ndarray, pull: np.ndarray) -> Walk:
+def unstarted(points: np.ndarray, anchor: np.ndarray, pull: np.ndarray) -> ShorState:
     runs, count = len(points), anchor.shape[-1]
     zeros, basis = np.zeros((runs, count)), np.tile(np.eye(count), (runs, 1, 1))
     stride, strides, done = np.full(runs, _FIRST_STEP), np.zeros(runs, int), np.zeros(runs, bool)
-    return Walk(points.copy(), basis, zeros, zeros.copy(), stride, strides, anchor + zeros, pull + zeros, done)
+    return ShorState(points.copy(), basis, zeros, zeros.copy(), stride, strides, anchor + zeros, pull + zeros, done)
 
 
-def walk(objective: Objective, state: Walk, shared: tuple[Any, Scales, jax.Array]) -> Walk:
+def walk(objective: Objective, state: ShorState, shared: tuple[Any, Scales, jax.Array]) -> ShorState:
     """Take up to `count` more steps."""
     data, scales, count = shared
     step = partial(_step, objective, data, scales)
     return lax.while_loop(lambda at: (at[0] < count) & ~at[1].done, lambda at: (at[0] + 1, step(at[1])), (0, state))[1]
 
 
-def _step(objective: Objective, data: Any, scales: Scales, state: Walk) -> Walk:
+def _step(objective: Objective, data: Any, scales: Scales, state: ShorState) -> ShorState:
     free, move = objective.free, state.stride * state.direction
     point = state.point.at[free].add(-move * scales.unit)
     inside = jnp.clip(point, *objective.limits)
@@ -69,7 +69,9 @@ def _step(objective: Objective, data: Any, scales: Scales, state: Walk) -> Walk:
     tiny = (tiny | (abs(state.direction).max() < 1e-14)) & state.direction.any()
 
     stride = state.stride * jnp.where(state.strides > 0, 1, 0.9)
-    new_line = Walk(point, shrunk, gradient, direction, stride, 0, state.anchor, state.pull, tiny | ~direction.any())
+    new_line = ShorState(
+        point, shrunk, gradient, direction, stride, 0, state.anchor, state.pull, tiny | ~direction.any()
+    )
     stride = state.stride * jnp.where(state.strides > 1, 1.2, 1)
     further = state._replace(point=point, stride=stride, strides=state.strides + 1)
     refused = state._replace(stride=state.stride / 2, done=tiny | ~state.direction.any())

@@ -14,8 +14,8 @@ from landscape.plots.style import HALO, INK, Palette, cell_edges, is_best_of_all
 from landscape.results import schema
 from landscape.results.shares import CONFIDENCE, tally, wilson_interval
 
-_MOST_BOUNDARIES_LABELLED = 8
-_MOST_CELLS_A_SIDE = 2000
+_MAX_BOUNDARIES_LABELLED = 8
+_MAX_CELLS_A_SIDE = 2000
 _BAND = "#FFF3D6"
 
 
@@ -34,7 +34,7 @@ def thinned(cells: xr.DataArray) -> xr.DataArray:
     """More cells than pixels are thinned, never averaged: a blend of two labels would be a third."""
     if cells.ndim == 1:
         return cells
-    return cells.thin({name: -(-size // _MOST_CELLS_A_SIDE) for name, size in cells.sizes.items()})
+    return cells.thin({name: -(-size // _MAX_CELLS_A_SIDE) for name, size in cells.sizes.items()})
 
 
 def paint(ax: Axes, cells: xr.DataArray, colours: np.ndarray, names: list[str]) -> None:
@@ -158,7 +158,7 @@ def _mark_boundaries(ax: Axes, result: xr.Dataset) -> None:
     crossings, widths = result["crossing"].values, (result["high"] - result["low"]).values
     if len(crossings) < 60:
         ax.vlines(crossings, 0, 1, transform=ax.get_xaxis_transform(), color=INK, linewidth=0.8)
-    if len(crossings) > _MOST_BOUNDARIES_LABELLED:
+    if len(crossings) > _MAX_BOUNDARIES_LABELLED:
         return
     for place, (crossing, width) in enumerate(zip(crossings, widths, strict=True)):
         digits = int(np.clip(np.log10(max(abs(crossing), width) / width) + 2, 3, 6))

@@ -7,16 +7,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from landscape.errors import InputError, listing
-from landscape.plots import basins, curvature, fit, metrics, paths, runs, training, uncertainty
+from landscape.plots import basins, curves, fit, metrics, paths, runs, training
 from landscape.plots.folding import shown_axes
 from landscape.plots.measures import MEASURES
 from landscape.plots.reducing import reduced
 from landscape.results import schema
 
 _CURVES = {
-    "uncertainty": uncertainty.draw_fit,
-    "spectrum": curvature.draw_spectrum,
-    "sharpness": curvature.draw_sharpness,
+    "uncertainty": curves.draw_uncertainty,
+    "spectrum": curves.draw_spectrum,
+    "sharpness": curves.draw_sharpness,
 }
 
 

@@ -11,7 +11,7 @@ from matplotlib.gridspec import SubplotSpec
 from landscape.plots.style import BEST, INK, is_best_of_all, plain, wrapped
 from landscape.results import schema, scores
 
-_MOST_TURNS_DRAWN = 150
+_MAX_TURNS_DRAWN = 150
 
 
 def draw_fit(figure: SubFigure, place: SubplotSpec, result: xr.Dataset) -> None:
@@ -26,7 +26,7 @@ def draw_fit(figure: SubFigure, place: SubplotSpec, result: xr.Dataset) -> None:
     ax.plot(x, y, label="data", zorder=3 if len(y) < 200 else 1, **dots)
     if "data_x" not in result:
         ax.plot(np.sort(fit), np.sort(fit), color=BEST, label="a perfect fit")
-    elif "minimum_period" in result and np.ptp(x) > _MOST_TURNS_DRAWN * result["minimum_period"].values[0].min():
+    elif "minimum_period" in result and np.ptp(x) > _MAX_TURNS_DRAWN * result["minimum_period"].values[0].min():
         ax.plot(
             x, fit, ".", color=BEST, markersize=4, label="minimum 0, at the data's points"
         )  # a line would be a smear

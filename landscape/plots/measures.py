@@ -26,7 +26,7 @@ MEASURES = {
 _COLOURS = colormaps["viridis_r"]
 _MEASURED, _LATE, _WORSE = range(3)
 _TABLE = np.vstack([[to_rgb(colour) for colour in ("white", "#F6DDB4", "#E3A6B8")], GREYS])
-_MOST_CELLS_NUMBERED = 100
+_MAX_CELLS_NUMBERED = 100
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Shading:
             np.isfinite(median.values)[..., None], shades.reshape(*median.shape, 3), _TABLE[outcome.values]
         )
         paint(ax, outcome, colours, names)
-        if outcome.ndim == 2 and outcome.size <= _MOST_CELLS_NUMBERED and outcome.shape[1] <= 12:
+        if outcome.ndim == 2 and outcome.size <= _MAX_CELLS_NUMBERED and outcome.shape[1] <= 12:
             for row, column in np.argwhere(np.isfinite(median.values)):
                 value, ink = median.values[row, column], "white" if colours[row, column].mean() < 0.45 else INK
                 place = (median[names[0]].values[column], median[names[1]].values[row])

@@ -14,8 +14,8 @@ from landscape.plots.style import add_captions, add_legend, lay_out, plain, wrap
 from landscape.plots.tracks import Tracks, add_lines, draw_tracks
 from landscape.results import schema, summary
 
-_MOST_PARAMETERS = 8
-_MOST_EVEN_STEPS = 200
+_MAX_PARAMETERS = 8
+_MAX_EVEN_STEPS = 200
 
 
 def draw_alone(ax: Axes, result: xr.Dataset) -> None:
@@ -63,12 +63,12 @@ def _title(tracks: Tracks) -> str:
 def _shown_parameters(tracks: Tracks) -> tuple[list[str], str]:
     fixed = summary.fixed_parameters(tracks.result)
     free = [name for name in tracks.result["parameter"].values.tolist() if name not in fixed]
-    if len(free) <= _MOST_PARAMETERS:
+    if len(free) <= _MAX_PARAMETERS:
         return free, ""
     units = next(iter(schema.descents(tracks.result).values()))["units"]
     moved = {name: np.nanmax(np.abs(v - v[:, :1])) / units[name] for name in free for v in [tracks.of_parameter(name)]}
-    furthest = sorted(free, key=lambda name: -moved[name])[:_MOST_PARAMETERS]
-    return [name for name in free if name in furthest], f"shown: the {_MOST_PARAMETERS} parameters that moved furthest"
+    furthest = sorted(free, key=lambda name: -moved[name])[:_MAX_PARAMETERS]
+    return [name for name in free if name in furthest], f"shown: the {_MAX_PARAMETERS} parameters that moved furthest"
 
 
 def set_up_losses(ax: Axes, tracks: Tracks) -> np.ndarray:
@@ -85,7 +85,7 @@ def set_up_losses(ax: Axes, tracks: Tracks) -> np.ndarray:
 
 def _set_up_history(ax: Axes, tracks: Tracks, values: np.ndarray, label: str) -> np.ndarray:
     last = max(tracks.steps[-1], 1)
-    if last > _MOST_EVEN_STEPS:
+    if last > _MAX_EVEN_STEPS:
         ax.set_xscale("symlog", linthresh=1, linscale=0.3)
         ticks = 10 ** np.arange(int(np.log10(last)) + 1)
         ax.set_xticks([0, *ticks[1:][::-1][:: 1 + len(ticks) // 6]])

@@ -17,7 +17,7 @@ from landscape.plots.style import INK, add_legend, cell_edges, label_axes, lay_o
 from landscape.plots.tracks import Tracks, add_dots, add_lines, draw_ground
 from landscape.results import schema, summary
 
-MOST_FRAMES = 120
+MAX_FRAMES = 120
 _CURSOR = "#D55E00"
 
 
@@ -48,7 +48,7 @@ def _counter(figure: Figure) -> Text:
 def _slices(result: xr.Dataset, over: str, others: list[str]) -> Scene:
     drawn, figure, label = others[:2][::-1], Figure(), summary.loss_name(result)
     loss = lowest(result["loss"], [*drawn, over])
-    chosen = np.unique(np.linspace(0, len(loss) - 1, MOST_FRAMES).round().astype(int))
+    chosen = np.unique(np.linspace(0, len(loss) - 1, MAX_FRAMES).round().astype(int))
     values, x = losses.finite(loss), loss[drawn[0]].values
     note = f"lowest over {listing(others[2:])}" if others[2:] else ""
     title = f"{summary.grid_title(result)}, as {over} moves"

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from landscape.plots.style import FAINT_INK, HALO, INK, plain
 from landscape.results import schema
-from landscape.results.ridges import highest_over_chord
+from landscape.results.barrier import highest_over_chord
 
 _RED = "#D7191C"
 

@@ -36,7 +36,7 @@ FAINT_INK = "#555555"
 HALO = [withStroke(linewidth=2.5, foreground="white")]
 GREYS = np.array([to_rgb(_GREYS[status]) for status in sorted(_GREYS, reverse=True)])
 """In reverse, so that at the end of a table of colours a negative outcome indexes its own."""
-_MOST_TICKED_VALUES = 9
+_MAX_TICKED_VALUES = 9
 _SETTINGS = ("learning_rate", "batch_size")
 
 
@@ -190,7 +190,7 @@ def label_axes(ax: Axes, result: xr.Dataset, names: list[str]) -> None:
         ax.set(**{f"{letter}label": plain(text), f"{letter}scale": "log" if is_logarithmic(values) else "linear"})
         if "sampled" in result and not is_logarithmic(values):
             _scale_for_signed_magnitudes(ax, letter, values)
-        if is_run and len(values) <= _MOST_TICKED_VALUES and _well_apart(values):
+        if is_run and len(values) <= _MAX_TICKED_VALUES and _well_apart(values):
             axis = getattr(ax, f"{letter}axis")
             axis.set_ticks(values, [f"{value:.4g}" for value in values])
             axis.set_ticks([], minor=True)

@@ -26,7 +26,7 @@ _RUN_COLOURS = np.vstack(
 )[:, :3]
 # Pale, so that paths of any colour show on it. Low is dark, as in the other figures.
 _GROUND = ListedColormap(colormaps["bone"](np.linspace(0.62, 1, 128)))
-_MOST_TRAILS = 600
+_MAX_TRAILS = 600
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Tracks:
     @property
     def drawn_runs(self) -> np.ndarray:
         """Those that get a line. More would only hide each other."""
-        return np.sort(np.random.default_rng(0).permutation(len(self.loss))[:_MOST_TRAILS])
+        return np.sort(np.random.default_rng(0).permutation(len(self.loss))[:_MAX_TRAILS])
 
     @property
     def diverged(self) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Formulas, tables, built-ins and pytree losses, each made into a `Problem`."""
+"""`Problem`, curves, penalties, slices and the built-ins."""

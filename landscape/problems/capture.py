@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from landscape.errors import InputError
-from landscape.numerics.hardware import matmul_precision, on_owner
 from landscape.problems.draws import with_draws_of
 from landscape.problems.programs import code_digest, digest, equations_in
 from landscape.problems.snapshots import snapshot
+from landscape.runtime import matmul_precision, on_owner
 
 _FEW_ROWS = 3
 _tracing = threading.RLock()

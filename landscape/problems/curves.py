@@ -11,12 +11,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from landscape.errors import InputError, listing
+from landscape.formulas.expression import Formula, Node, has_singular_rows
+from landscape.formulas.parse import parse
+from landscape.formulas.waves import Wave, find_waves
 from landscape.problems import functions
 from landscape.problems.capture import Captured
-from landscape.problems.expression import Formula, Node, has_singular_rows
-from landscape.problems.parse import parse
 from landscape.problems.problem import OwnLoss, Problem
-from landscape.problems.waves import Wave, find_waves
 
 SINUSOID = "a*sin(b*x + c) + d"
 

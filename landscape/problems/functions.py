@@ -11,8 +11,8 @@ import numpy as np
 from jax.extend import core
 
 from landscape.errors import InputError, brief
+from landscape.formulas.expression import Node, apply, name, number
 from landscape.problems.capture import Captured
-from landscape.problems.expression import Node, apply, name, number
 from landscape.problems.layout import Layout
 from landscape.problems.programs import shape_in
 
@@ -27,7 +27,7 @@ _PRIMITIVES = {text: text for text in _SAME_NAME} | {
     "atan": "arctan",
     "logistic": "sigmoid",
 }
-_MOST_NODES = 300
+_MAX_NODES = 300
 
 
 def adapt(function: Callable[..., Any], start: Mapping[str, Any]) -> tuple[Callable[[Any, Any], Any], dict[str, Any]]:
@@ -88,7 +88,7 @@ def _read(closed: core.ClosedJaxpr, inputs: Sequence[Node]) -> Node | None:
         arguments = [tree for tree in map(tree_of, equation.invars) if tree is not None]
         tree = _translate(equation, arguments) if len(arguments) == len(equation.invars) else None
         # A tree repeats what the function computes once and reuses, so it could grow without bound.
-        if tree is None or len(list(tree.walk())) > _MOST_NODES:
+        if tree is None or len(list(tree.walk())) > _MAX_NODES:
             return None
         known[equation.outvars[0]] = tree
     return tree_of(jaxpr.outvars[0])

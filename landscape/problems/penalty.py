@@ -7,9 +7,9 @@ import jax
 import numpy as np
 
 from landscape.errors import InputError, listing
-from landscape.problems.expression import Node, on_host, traced
+from landscape.formulas.expression import Node, on_host, traced
+from landscape.formulas.parse import parse
 from landscape.problems.layout import Layout
-from landscape.problems.parse import parse
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.errors import InputError, brief, listing
-from landscape.numerics.precision import check_integers_fit, check_precision, data_survives
+from landscape.planning.precision import check_integers_fit, check_precision, data_survives
 from landscape.problems.capture import Captured
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from landscape.errors import InputError, brief, listing
+from landscape.formulas.parse import parse
+from landscape.io.tables import Table, read_table
 from landscape.problems.curves import curve, sinusoid
-from landscape.problems.parse import parse
 from landscape.problems.problem import Problem
 from landscape.problems.surfaces import SURFACES
-from landscape.problems.tables import Table, read_table
 
 BUILT_IN = {"sinusoid": sinusoid(), **SURFACES}
 

@@ -1,1 +1,1 @@
-"""The versioned result schema, and the files that hold it."""
+"""The schema, statuses, kinds and summaries of results. No JAX."""

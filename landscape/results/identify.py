@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 
-class Sightings(NamedTuple):
+class CandidateMinima(NamedTuple):
     """Points that were certified as minima, one to a row."""
 
     cell: np.ndarray
@@ -19,8 +19,8 @@ class Sightings(NamedTuple):
     """For each free parameter, whether it varies within a family of equally good points."""
     complexity: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Sightings":
-        return Sightings(*(column[rows] for column in self))
+    def take(self, rows: np.ndarray) -> "CandidateMinima":
+        return CandidateMinima(*(column[rows] for column in self))
 
 
 @np.errstate(over="ignore")
@@ -30,14 +30,14 @@ def complexity(points: np.ndarray, unit: np.ndarray) -> np.ndarray:
     return (scaled < -1e-6).sum(axis=1) + np.arctan(np.log1p((scaled**2).sum(axis=1))) / 2
 
 
-def one_per_cell(sightings: Sightings) -> tuple[Sightings, np.ndarray]:
+def one_per_cell(sightings: CandidateMinima) -> tuple[CandidateMinima, np.ndarray]:
     """The simplest sighting in each cell, and each sighting's row among them. A block keeps only these."""
     return _simplest_of_each(sightings, sightings.cell)
 
 
-def identify(parts: Sequence[Sightings]) -> tuple[Sightings, np.ndarray]:
+def identify(parts: Sequence[CandidateMinima]) -> tuple[CandidateMinima, np.ndarray]:
     """The distinct minima, best first, and the minimum of each row of the parts laid end to end."""
-    cells, cell_of = one_per_cell(Sightings(*map(np.concatenate, zip(*parts, strict=True))))
+    cells, cell_of = one_per_cell(CandidateMinima(*map(np.concatenate, zip(*parts, strict=True))))
     count = len(cells.loss)
     if not count:
         return cells, cell_of
@@ -49,7 +49,7 @@ def identify(parts: Sequence[Sightings]) -> tuple[Sightings, np.ndarray]:
     return minima.take(order), np.argsort(order)[minimum_of[cell_of]]
 
 
-def _simplest_of_each(sightings: Sightings, keys: np.ndarray) -> tuple[Sightings, np.ndarray]:
+def _simplest_of_each(sightings: CandidateMinima, keys: np.ndarray) -> tuple[CandidateMinima, np.ndarray]:
     order = np.lexsort([*sightings.point.T, sightings.complexity, *keys.T])
     leads = np.ones(len(order), bool)
     leads[1:] = np.diff(keys[order], axis=0).any(axis=1)

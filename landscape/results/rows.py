@@ -10,7 +10,7 @@ from landscape.errors import InputError
 from landscape.results import schema
 from landscape.results.boxes import is_out_of_core, pieces
 
-_MOST_COLUMNS = 16_000  # about what a spreadsheet holds
+_MAX_COLUMNS = 16_000  # about what a spreadsheet holds
 
 
 def write_csv(result: xr.Dataset, path: Path) -> None:
@@ -72,9 +72,9 @@ def _losses(prefix: str) -> list[str]:
 def _by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArray]]:
     if (params := result.get(f"{prefix}_params")) is None:
         return []
-    if (count := params.sizes["parameter"]) > _MOST_COLUMNS:
+    if (count := params.sizes["parameter"]) > _MAX_COLUMNS:
         raise InputError(
-            f"{params.name} has {count:,} parameters, and CSV takes {_MOST_COLUMNS:,}. Drop it, or write .nc."
+            f"{params.name} has {count:,} parameters, and CSV takes {_MAX_COLUMNS:,}. Drop it, or write .nc."
         )
     return [(f"{prefix}_{name}", params.sel(parameter=name)) for name in result["parameter"].values]
 

@@ -10,7 +10,7 @@ from landscape.errors import listing
 from landscape.results import schema, scores
 from landscape.results.status import Status
 
-_MOST_STARTS_TOLD = 12  # the first few of a network's weights say nothing
+_MAX_STARTS_TOLD = 12  # the first few of a network's weights say nothing
 
 
 def assignments(pairs: Iterable[tuple[str, float]], digits: Any = 4, most: int = 6) -> str:
@@ -109,7 +109,7 @@ def describe_start(result: xr.Dataset) -> str:
     values |= {name: value for name, value in _selected(result).items() if name in problem["start"]}
     if result.attrs["kind"] == "grid":
         return describe_section(values, profiled)
-    if result.attrs["kind"] == "training" and len(values) > _MOST_STARTS_TOLD:
+    if result.attrs["kind"] == "training" and len(values) > _MAX_STARTS_TOLD:
         return ""
     free = [(name, value) for name, value in values.items() if name not in (*problem["fixed"], *centred)]
     fixed = [(name, value) for name, value in values.items() if name in problem["fixed"]]

@@ -1,1 +1,1 @@
-"""The executor: kernels are vmapped into tiles, and tiles are run in blocks on all cores."""
+"""Axes, the executor, the driver that packs, steps and drops runs, and the one way to run a job."""

@@ -15,9 +15,9 @@ import cloudpickle
 import dask
 import distributed
 
+from landscape.backends.devices import Devices, usual_threads
 from landscape.errors import InputError, brief
 from landscape.problems.snapshots import is_library
-from landscape.sweep.devices import Devices, usual_threads
 from landscape.sweep.executor import Execution, supervised
 
 _SECONDS_TO_CONNECT = 10

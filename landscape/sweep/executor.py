@@ -16,14 +16,14 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from landscape.axes import WHOLE_NUMBER_AXES, Axes
+from landscape.backends.devices import Devices, block_limits, usual_threads
 from landscape.errors import InputError, whole_number
-from landscape.numerics.hardware import with_these_settings
 from landscape.results.boxes import Boxes
-from landscape.sweep.devices import Devices, block_limits, usual_threads
+from landscape.runtime import with_these_settings
+from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes
 
 Result = TypeVar("Result")
-_FEWEST_LASTING_BLOCKS = 32
+_MIN_LASTING_BLOCKS = 32
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ def block_size(runs: int, execution: Execution, tile: int, bytes_each: int, last
     most = max(tile, min(most_runs * (lightness if lasting else 1), most_bytes // bytes_each))
     threads = execution.threads or usual_threads()
     blocks = (
-        max(_FEWEST_LASTING_BLOCKS, math.ceil(runs / most))
+        max(_MIN_LASTING_BLOCKS, math.ceil(runs / most))
         if lasting
         else threads * max(2, math.ceil(runs / most / threads))
     )

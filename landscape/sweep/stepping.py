@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from landscape.kernels.batches import Batching
+from landscape.backends.devices import put
 from landscape.kernels.descend import Method, Run, Setting, advance, begin
-from landscape.kernels.levenberg import Damping
-from landscape.sweep.devices import put
+from landscape.optimisers.batches import Batching
+from landscape.optimisers.levenberg_marquardt import LMState
 from landscape.sweep.tiles import Pace, tiled
 
 
@@ -31,7 +31,7 @@ class Stepper:
         method, batching, end = self.method, self.method.batching, stops.max(initial=0)
         step_on = tiled(advance, method.objective, (0, None, None), (0, 0, None))
         page, page_length = None, batching.steps_per_page if batching else end + 1
-        shape = (*run.sound_steps.shape, len(stops))
+        shape = (*run.finite_steps.shape, len(stops))
         positions = np.empty((*shape, method.objective.layout.size), self.setting.loss_scale.dtype)
         trials = np.zeros(shape, np.int32)
         for place in np.argsort(stops):
@@ -40,14 +40,14 @@ class Stepper:
                 if batching and (page is None or not first):
                     page = _pages(batching, seeds, number)
                 count = min(stops[place] - taken, page_length - first, self.pace.steps)
-                self.spend(int(count) * run.sound_steps.size)
+                self.spend(int(count) * run.finite_steps.size)
                 with self.pace.timing(count):
                     run, flat = step_on(method, run, page, (self.setting, np.array([first, first + count], np.int32)))
                     position = np.asarray(flat)
                 taken += count
-                if isinstance(run.state, Damping) and np.asarray(run.state.finished).all():
-                    sound = np.asarray(run.sound_steps)  # the steps that are left would change nothing
-                    run, taken = run._replace(sound_steps=sound + (sound > 0) * np.int32(end - taken)), end
+                if isinstance(run.state, LMState) and np.asarray(run.state.finished).all():
+                    sound = np.asarray(run.finite_steps)  # the steps that are left would change nothing
+                    run, taken = run._replace(finite_steps=sound + (sound > 0) * np.int32(end - taken)), end
                 if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
                     taken = end  # every run has blown up
             positions[:, :, place] = position

@@ -14,15 +14,15 @@ import jax
 import jaxlib.version
 import numpy as np
 
+from landscape.backends.lapack import STACKS_CAN_HANG, call_unstacked
 from landscape.kernels.descend import begin
 from landscape.kernels.newton import minimise_each
 from landscape.kernels.objective import Objective
 from landscape.kernels.response import Subject, respond
 from landscape.kernels.settle import settle
 from landscape.kernels.subgradient import walk
-from landscape.numerics.hardware import matmul_precision, on_cpu, on_owner
+from landscape.runtime import matmul_precision, on_cpu, on_owner
 from landscape.sweep.executor import checkpoint
-from landscape.sweep.lapack import STACKS_CAN_HANG, call_unstacked
 
 Kernel = Callable[..., Any]
 InAxes = tuple[tuple[int | None, ...], ...]

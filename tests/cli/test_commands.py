@@ -290,7 +290,7 @@ print(all(dict(old).items() <= dict(new).items() if isinstance(old, dict) else o
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_ends_a_sweep_that_would_take_days(tmp_path):
     code = """
-from landscape.sweep import descending
+from landscape.sweep import descender as descending
 from landscape.cli.main import main
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,8 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         pytest.param("responsiveness", "after a zoom", 2, marks=pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)),
     ],
 )
-def test_the_benchmarks_run_and_their_answers_agree(name, words, count):
-    printed = subprocess.check_output([sys.executable, EXPERIMENTS / f"{name}.py", "--small"], encoding="utf-8")
+def test_the_benchmarks_run_and_their_answers_agree(name, words, count, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(EXPERIMENTS), prepend=os.pathsep)
+    command = [sys.executable, EXPERIMENTS / "benchmarks" / f"{name}.py", "--small"]
+    printed = subprocess.check_output(command, encoding="utf-8")
     assert printed.count(words) == count

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import equinox as eqx
 import jax.numpy as jnp
-import networks
+import models
 import numpy as np
 import pytest
 from flax import linen
@@ -19,8 +19,8 @@ SLICE, TRAINING, RATES = re.findall(r"```python\n(.+?)```", PAGE, re.DOTALL)
 def test_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = linen.Sequential([lambda images: images[:, 2, :, 0], linen.Dense(4), linen.relu, linen.Dense(3)])
-    names = {"model": model, "variables": model.init(networks.KEY, networks.IMAGES), "np": np}
-    names |= {"training": networks.TRAIN, "test": networks.TEST}
+    names = {"model": model, "variables": model.init(models.KEY, models.IMAGES), "np": np}
+    names |= {"training": models.TRAIN, "test": models.TEST}
     names["network"] = ls.Problem(
         lambda p, _: (p["hidden"] - 1) ** 2 + (p["output"] - 1) ** 2, {"hidden": 0.0, "output": 0.0}
     )
@@ -35,10 +35,10 @@ def test_the_examples_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize("library", ["Flax NNX", "Equinox"])
 def test_the_recipes_take_a_model_with_dropout(library):
     if library == "Equinox":
-        layers = [eqx.nn.MLP(3, 2, 4, 1, key=networks.KEY), eqx.nn.Dropout(0.3)]
+        layers = [eqx.nn.MLP(3, 2, 4, 1, key=models.KEY), eqx.nn.Dropout(0.3)]
         names = {"eqx": eqx, "model": eqx.nn.Sequential(layers)}
     else:
-        nnx = networks.nnx_or_skip()
+        nnx = models.nnx_or_skip()
         rngs = nnx.Rngs(0)
         names = {
             "nnx": nnx,
@@ -55,4 +55,4 @@ def test_the_recipes_take_a_model_with_dropout(library):
     centre, aside = ls.grid(ls.random_plane(problem), {"u": [0, 1]}).loss.values
     assert centre == pytest.approx(float(problem.loss(names["params"], None)), rel=1e-5)
     assert aside != pytest.approx(centre, rel=0.01)
-    assert ls.sharpness(problem) == pytest.approx(np.linalg.eigvalsh(networks.dense_hessian(problem))[-1], rel=1e-4)
+    assert ls.sharpness(problem) == pytest.approx(np.linalg.eigvalsh(models.dense_hessian(problem))[-1], rel=1e-4)

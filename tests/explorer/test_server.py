@@ -15,7 +15,7 @@ from browser import explorer
 
 from landscape.cli.main import run
 from landscape.explorer.access import forwarding_page, own_token
-from landscape.explorer.server import MOST_BYTES, MOST_TABS, listen
+from landscape.explorer.server import MAX_BYTES, MAX_TABS, listen
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_only_the_pages_own_files_are_served(server):
         assert fetch(server, path)[0] == 404
     assert fetch(server, "/socket")[0] == 400
     assert fetch(server, method="POST", body=b"{}")[0] == 405
-    assert fetch(server, method="POST", body=bytes(MOST_BYTES + 1))[0] == 413
+    assert fetch(server, method="POST", body=bytes(MAX_BYTES + 1))[0] == 413
 
 
 def test_bad_requests_are_answered_and_the_next_good_one_too(server):
@@ -133,7 +133,7 @@ def test_bad_requests_are_answered_and_the_next_good_one_too(server):
         await link.send_str(draw())
         assert len((await heard(link, "picture"))[-1]["legend"]) == 4
 
-        await link.send_str(" " * (MOST_BYTES + 1))
+        await link.send_str(" " * (MAX_BYTES + 1))
         async for _ in link:
             pass
         assert link.close_code == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
@@ -163,7 +163,7 @@ def test_a_newer_request_stops_an_older_one_that_would_take_hours(server):
 
 def test_tabs_are_limited_and_a_closed_one_makes_room(server):
     async def talk(link, home, connect):
-        links = [await connect() for _ in range(MOST_TABS)]
+        links = [await connect() for _ in range(MAX_TABS)]
         assert "tabs are open already" in (await links[-1].receive()).extra
         await links[0].close()
         await heard(await connect(), "introduction")

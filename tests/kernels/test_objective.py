@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import landscape as ls
+from landscape.kernels.evaluate import differentiate
 from landscape.kernels.objective import Objective
-from landscape.kernels.readings import differentiate
 
 MODELS = {
     "a*sin(b*x + c) + d": lambda a, b, c, d, x: a * np.sin(b * x + c) + d,

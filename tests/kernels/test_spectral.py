@@ -5,7 +5,7 @@ from support import X, Y, heavy_ball
 
 import landscape as ls
 from landscape.kernels.objective import Objective, Way
-from landscape.sweep.surface import Surface
+from landscape.sweep.evaluator import Evaluator
 
 FORMS = [
     "a*sin(b*x + c) + d",
@@ -22,7 +22,7 @@ def test_tables_give_what_the_points_do(seed, formula):
     rng = np.random.default_rng(seed)
     x = np.arange(50.0) if seed % 2 else rng.uniform(100, 130, 50)
     y, sigma, points = 3 + rng.normal(size=50), rng.uniform(0.5, 2, 50), rng.uniform(0.7, 1.3, (40, 4))
-    surface = Surface.of(ls.curve(formula, x, y, sigma=sigma), 40).tabulated(points)
+    surface = Evaluator.of(ls.curve(formula, x, y, sigma=sigma), 40).tabulated(points)
     assert surface.objective.way == Way.SPECTRAL
 
     def derivatives(surface, gauss_newton):

@@ -3,25 +3,25 @@
 import json
 from functools import cache
 
-import networks
+import models
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.image import imread
-from networks import TEST, accuracy
+from models import TEST, accuracy
 from support import Lazy, check_drawn
 
 import landscape as ls
 from landscape.cli.main import run
 from landscape.plots.style import GREYS
 
-NET = networks.plain()
+NET = models.plain()
 AXES = {"v": np.linspace(-2, 2, 5), "u": np.linspace(-3, 3, 7)}
 METRICS = {"test_loss": (NET.loss, TEST), "accuracy": accuracy}
 PLANE, SGD = ls.random_plane(NET), ls.Descent("sgd", 0.1, steps=40)
-OTHERS, RATES = [networks.plain(seed) for seed in (1, 2)], {"learning_rate": np.geomspace(1e-3, 1e4, 8)}
+OTHERS, RATES = [models.plain(seed) for seed in (1, 2)], {"learning_rate": np.geomspace(1e-3, 1e4, 8)}
 path = cache(lambda: ls.train(NET, {}, SGD, record_every=8))
 JOBS = {
     "metrics": lambda: ls.grid(PLANE, AXES, metrics=METRICS, batch_size=16),

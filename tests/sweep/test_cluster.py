@@ -21,8 +21,8 @@ import xarray as xr
 from support import MOMENTUM, himmelblau, square, surface
 
 import landscape as ls
-from landscape.axes import as_axes
 from landscape.cli.main import run
+from landscape.sweep.axes import as_axes
 from landscape.sweep.executor import Execution, sweep
 
 pytest.importorskip("distributed")

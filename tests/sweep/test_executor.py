@@ -10,8 +10,8 @@ import xarray as xr
 from support import MOMENTUM, X, Y
 
 import landscape as ls
-from landscape.axes import as_axes
 from landscape.kernels.objective import Objective, Way
+from landscape.sweep.axes import as_axes
 from landscape.sweep.executor import Execution, checkpoint, sweep
 
 

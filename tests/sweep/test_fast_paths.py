@@ -6,9 +6,9 @@ from scipy import ndimage
 from support import MOMENTUM, X, Y, heavy_ball, surface
 
 import landscape as ls
-from landscape.analysis.plan import Plan, make_plan
-from landscape.axes import as_axes
 from landscape.kernels.objective import Objective
+from landscape.planning.plan import Plan, make_plan
+from landscape.sweep.axes import as_axes
 from landscape.sweep.stepping import Stepper
 
 AXES = {"a": np.linspace(0.1, 2, 128), "b": np.linspace(0.05, 3, 256)}

@@ -1,0 +1,1 @@
+"""Compiling a kernel for a tile of runs, and the devices that run it."""

@@ -1,0 +1,1 @@
+"""Guesses, frequency scans, the search for a best fit, its report, and diagnosis."""

@@ -1,0 +1,120 @@
+"""Changes that make a run reach the best fit. Each is run before it is offered."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from landscape.jobs.basins import basins
+from landscape.optimisers.descent import Descent
+from landscape.problems.curves import waves_of
+from landscape.problems.problem import Problem
+from landscape.results import scores
+from landscape.sweep.executor import Execution
+
+_ARRIVED = 1e-4  # of the loss's scale
+_MAX_PAIRED = 6
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    problem: Problem
+    descent: Descent
+    """Together, a run that reaches the best fit."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrialRuns:
+    """The best fit, against which runs are tried."""
+
+    best: dict[str, float]
+    loss: float
+    scale: float
+    execution: Execution
+
+    def run(self, problem: Problem, descent: Descent, starts: pd.DataFrame | None = None) -> xr.Dataset:
+        return basins(problem, {} if starts is None else starts, descent, **asdict(self.execution))
+
+    def in_best_basin(self, runs: xr.Dataset) -> np.ndarray:
+        """A run that ends as low as the best counts too, since the best may be a place that no label names."""
+        lowest = np.fmin(scores.of_minimum(runs, "minimum_loss").values, runs["final_loss"].values)
+        return lowest <= self.loss + 1e-8 * self.scale + scores.tie_at(self.loss, self.scale)
+
+    def arrived(self, runs: xr.Dataset) -> np.ndarray:
+        """The optimiser got there itself, and did not merely head that way."""
+        return self.in_best_basin(runs) & (runs["final_loss"].values <= self.loss + _ARRIVED * self.scale)
+
+    def checked(self, text: str, problem: Problem, descent: Descent) -> Advice | None:
+        return Advice(text, problem, descent) if self.arrived(self.run(problem, descent)) else None
+
+    def nearest_start(self, problem: Problem, descent: Descent, start: dict[str, float]) -> dict[str, float] | None:
+        """The fewest parameters, moved the least part of the way to the best fit, that let the run arrive."""
+        free = [name for name in problem.layout.names if name not in problem.fixed]
+        target = self._target(problem, start)
+        rungs = 24 if (problem.points or 0) <= 3000 else 4
+        way = np.concatenate([np.arange(1, rungs) / rungs, 1 - np.geomspace(0.5 / rungs, 1e-6, rungs // 2), [1]])
+        for groups in _groups([name for name in free if target[name] != start[name]]):
+            tables = [
+                pd.DataFrame({n: _between(start[n], target[n], way * (n in group)) for n in free}) for group in groups
+            ]
+            works = self.arrived(self.run(problem, descent, pd.concat(tables))).reshape(len(groups), -1)
+            # A start that works by luck, between others that do not, is no advice.
+            sound = np.logical_and.reduce(
+                [np.pad(works, ((0, 0), (0, 2)), "edge")[:, k : k + len(way)] for k in range(3)]
+            )
+            for group in sorted(np.flatnonzero(sound.any(axis=1)), key=lambda row: sound[row].argmax()):
+                first = sound[group].argmax()
+                low, value, high = (tables[group].iloc[min(first + k, len(way) - 1)] for k in range(3))
+                moved = {name: _rounded(value[name], low[name], high[name]) for name in groups[group]}
+                if self.arrived(self.run(problem.start_at(moved), descent)):
+                    return moved
+        for digits in (2, 4, 8):  # an automatic run takes its scales from its start, so it may work alone
+            moved = {
+                name: float(np.clip(float(f"{target[name]:.{digits}g}"), *problem.limits[:, problem.index_of(name)]))
+                for name in free
+            }
+            if self.arrived(self.run(problem.start_at(moved), descent)):
+                return moved
+        return None
+
+    def _target(self, problem: Problem, start: dict[str, float]) -> dict[str, float]:
+        """The best fit, with each phase on the turn that is nearest to the start's."""
+        target = dict(self.best)
+        for wave in waves_of(problem):
+            if wave.phase and wave.phase not in problem.taken_literally and np.isfinite(turn := wave.turn(target)):
+                target[wave.phase] += turn * np.round((start[wave.phase] - target[wave.phase]) / turn)
+        return target
+
+
+def with_rate(descent: Descent, rate: float) -> Descent:
+    return replace(descent, arguments={**descent.arguments, "learning_rate": float(f"{rate:.2g}")})
+
+
+def _groups(names: list[str]) -> Iterator[list[tuple[str, ...]]]:
+    for size in sorted({1, min(2, len(names)), len(names)} - {0}):
+        if names and (size != 2 or len(names) <= _MAX_PAIRED):
+            yield list(combinations(names, size))
+
+
+def _between(start: float, end: float, way: np.ndarray) -> np.ndarray:
+    """In a straight line or, over orders of magnitude, by equal factors."""
+    if start * end > 0 and not 1 / 30 < end / start < 30:
+        values = start * (end / start) ** way
+    else:
+        values = start * (1 - way) + end * way
+    return np.clip(values, min(start, end), max(start, end))
+
+
+def _rounded(value: float, one: float, other: float) -> float:
+    """With the fewest digits that keep it between its neighbours."""
+    candidates = (float(f"{value:.{digits}g}") for digits in range(2, 18))
+    margin = max(abs(one - other) / 2, 1e-9 * abs(value))
+    return next(
+        item
+        for item in candidates
+        if abs(item - value) <= margin and (one == other or min(one, other) <= item <= max(one, other))
+    )

@@ -1,0 +1,295 @@
+"""Why one run misses the best fit, in a few plain lines."""
+
+from dataclasses import asdict, dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from landscape.errors import listing
+from landscape.fitting.advice import Advice, TrialRuns, with_rate
+from landscape.fitting.frequencies import scannable_waves
+from landscape.jobs.basins import basins
+from landscape.jobs.inputs import checked_axes
+from landscape.optimisers.descent import Descent
+from landscape.planning.plan import make_plan
+from landscape.problems.curves import LeastSquares, columns_of
+from landscape.problems.problem import Problem
+from landscape.results import schema, scores, summary
+from landscape.results.stability import stability_limit
+from landscape.results.status import Status
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.executor import Execution
+
+_BADLY_SCALED = 1e4
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    causes: dict[str, str]
+    """What is wrong or risky, by name and in a sentence."""
+    advice: list[Advice]
+    run: xr.Dataset
+    """The user's own run, labelled."""
+    best_params: dict[str, float]
+    best_loss: float
+    reaches_best: bool
+    stability_limit: float | None
+    """The highest rate that holds the best fit, for descent at a rate of the user's own."""
+    digits: Any = field(default=6, repr=False)
+    """Those of each parameter that it takes to give the best loss."""
+
+    def __str__(self) -> str:
+        end = summary.assignments(self.run["final_params"].to_series().items(), self.digits)
+        lines = [*["No fit was found.", ""] * ("no minimum" in self.causes), *summary.describe(self.run), ""]
+        if self.run["status"] != Status.DIVERGED:
+            lines.append(f"Your run ends at loss {self.run['final_loss'].item():.6g}, with {end}.")
+        if self.best_params:
+            best = summary.assignments(self.best_params.items(), self.digits)
+            lines.append(f"The best fit has loss {self.best_loss:.6g}, with {best}.")
+        lines += ["", *(f"{name.capitalize()}: {text}" for name, text in self.causes.items())]
+        if not self.causes:
+            lines.append("Your run reaches the best fit. There is nothing to change.")
+        elif self.advice:
+            lines += [
+                "",
+                "Each of these was run, and reaches the best fit:",
+                *(f"- {item.text}" for item in self.advice),
+            ]
+        elif self.best_params and not self.reaches_best:
+            lines += ["", "No change of start, rate or optimiser that was tried reaches the best fit. Start from it."]
+        return "\n".join(lines)
+
+
+def diagnose(
+    problem: Problem, descent: Descent | None = None, *, threads: int | None = None, progress: bool | None = None
+) -> Diagnosis:
+    """Run the optimiser from the problem's own start, and say what goes wrong and what to change.
+
+    For a curve, the optimiser is by default Levenberg–Marquardt, the method of `curve_fit`.
+
+    >>> import landscape as ls
+    >>> found = ls.diagnose(ls.sinusoid().start_at(b=2))
+    >>> list(found.causes), found.advice[0].problem.start["b"] < 1.5
+    (['wrong basin'], True)
+    """
+    execution, axes = Execution(None, threads, progress), checked_axes(problem, {})
+    is_curve = isinstance(problem.loss, LeastSquares)
+    descent = descent or (Descent("lm") if is_curve else Descent())
+    make_plan(problem, axes, descent)
+    mapper = basins(replace(problem, ranges={}) if is_curve else problem, report=False, **asdict(execution))
+    run = basins(problem, {}, descent, **asdict(execution))
+    found = min(
+        (result for result in (mapper, run) if result.sizes["minimum"]),
+        key=lambda r: r["minimum_loss"].values[0],
+        default=None,
+    )
+    scale = schema.descents(mapper)[""]["loss_scale"]
+    lowest = min(
+        (record for result in (mapper, run) if (record := schema.settings(result).get("lowest"))),
+        key=lambda record: record["loss"],
+        default={"loss": np.inf, "status": ""},
+    )
+    least = np.inf if found is None else found["minimum_loss"].values[0]
+    is_lower = lowest["loss"] + scores.tie_at(lowest["loss"], scale) < least
+    if is_lower and lowest["status"] == Status.RUNAWAY.label:
+        cause = (
+            f"the loss keeps falling, to {lowest['loss']:.6g} or below, as parameters grow without end. This is a "
+            "runaway, and no start or rate can mend it. The model may lack a term, such as a trend, or have one too "
+            "many."
+        )
+        return Diagnosis({"no finite best fit": cause}, [], run, {}, np.nan, False, None)
+    if found is None:
+        return Diagnosis({"no minimum": "no start that was tried reaches one."}, [], run, {}, np.nan, False, None)
+
+    best: Any
+    loss: Any
+    if is_lower:  # the best that is known, though no run holds it
+        best, loss, sharpness, digits = lowest["params"], lowest["loss"], np.nan, np.array(12)
+    else:
+        losses, params = summary.without_noise(found)
+        best, loss = dict(zip(problem.layout.names, params[0].tolist(), strict=True)), float(losses[0])
+        sharpness, digits = found["minimum_sharpness"].values[0], summary.digits_of(found, 6)[0]
+    trials = TrialRuns(best, loss, scale, execution)
+    case = _Case(problem, descent, run, trials, sharpness)
+    case.examine()
+    return Diagnosis(
+        case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit, digits
+    )
+
+
+@dataclass(eq=False)
+class _Case:
+    problem: Problem
+    descent: Descent
+    run: xr.Dataset
+    trials: TrialRuns
+    sharpness: float
+    causes: dict[str, str] = field(default_factory=dict)
+    advice: list[Advice] = field(default_factory=list)
+
+    @property
+    def start(self) -> dict[str, float]:
+        return schema.settings(self.run)["problem"]["start"] or self.problem.start
+
+    @property
+    def rate(self) -> float | None:
+        rate = self.descent.arguments.get("learning_rate")
+        return float(rate) if isinstance(rate, Real) else None
+
+    @property
+    def limit(self) -> float | None:
+        if not (self.descent.is_sgd and self.rate and self.sharpness > 0):
+            return None
+        return float(
+            stability_limit(self.sharpness, self.descent.arguments["momentum"], self.descent.name == "nesterov")
+        )
+
+    def examine(self) -> None:
+        if self.trials.arrived(self.run):
+            self._name_aliases()
+            self._name_luck()
+            return
+        descent, status = self.descent, Status(self.run["status"].item())
+        undefined = not np.isfinite(Evaluator.of(self.problem, 1).plain.losses(self.problem.vector[None])[0])
+        too_fast = bool(self.limit and self.rate and self.rate >= self.limit and not descent.schedule)
+        if undefined:
+            self.causes["undefined start"] = "the loss is NaN or infinite at the start, so no step can be taken."
+        elif self.rate and (too_fast or status in (Status.DIVERGED, Status.OSCILLATING)):
+            descent = self._lower_the_rate(too_fast)
+        run = self.run if descent is self.descent else self.trials.run(self.problem, descent)
+        if not self.trials.arrived(run):
+            if not undefined:
+                self._name_the_end(
+                    run, "" if run is self.run else f"even at rate {descent.arguments['learning_rate']:g}, "
+                )
+            self._move_the_start(descent, run)
+        self._name_bad_scaling()
+        if not self.advice or self.causes.keys() & {"bad scaling", "slow"}:
+            self._change_the_optimiser()
+
+    def _offer(self, text: str, problem: Problem, descent: Descent) -> bool:
+        if advice := self.trials.checked(text, problem, descent):
+            self.advice.append(advice)
+        return advice is not None
+
+    def _lower_the_rate(self, too_fast: bool) -> Descent:
+        assert self.rate is not None
+        outcome = {Status.DIVERGED: ", and the run blows up", Status.OSCILLATING: ", and the run oscillates"}
+        ending = outcome.get(Status(self.run["status"].item()), "")
+        self.causes["rate too high"] = (
+            f"{self.rate:g} is above the stability limit of {self.limit:.3g} at the best fit{ending}."
+            if too_fast
+            else f"{self.rate:g} is too much for the slopes on the way{ending}."
+        )
+        highest = min(self.limit or np.inf, self.rate) / 2
+        for lower in (with_rate(self.descent, highest / 10**power) for power in range(3)):
+            if self._offer(f"Lower the rate: --lr {lower.arguments['learning_rate']:g}", self.problem, lower):
+                return lower
+        return with_rate(self.descent, highest)
+
+    def _name_the_end(self, run: xr.Dataset, even: str) -> None:
+        status, names = Status(run["status"].item()), run["parameter"].values
+        if self.trials.in_best_basin(run):
+            self.causes["slow"] = (
+                f"{even}the run is in the right basin, but has not arrived after {run['steps'].item():,} steps."
+            )
+        elif status == Status.MINIMUM:
+            where = summary.assignments(
+                zip(names, summary.without_noise(run)[1][0], strict=True), summary.digits_of(run)[0]
+            )
+            self.causes["wrong basin"] = (
+                f"{even}the run leads to a local minimum of loss {run['minimum_loss'].item():.6g}, at {where}."
+            )
+            if "minimum_at_bound" in run and run["minimum_at_bound"].any():
+                stuck = names[run["minimum_at_bound"].values[0]].tolist()
+                self.causes["stuck on a bound"] = f"the way down leads out of the bounds of {listing(stuck)}."
+                bounds = {name: span for name, span in self.problem.bounds.items() if name not in stuck}
+                if set(stuck) <= {wave.phase for wave in scannable_waves(self.problem)}:
+                    text = f"Remove the bounds of {listing(stuck)}, since a phase wraps round by itself"
+                    self._offer(text, replace(self.problem, bounds=bounds), self.descent)
+        else:
+            name, text = _ENDS[status]
+            self.causes[name] = even + text
+
+    def _move_the_start(self, descent: Descent, run: xr.Dataset) -> None:
+        if self.trials.in_best_basin(run):
+            if descent.steps is not None:
+                self._offer("Give it more steps: leave out --steps", self.problem, replace(descent, steps=None))
+            return
+        if moved := self.trials.nearest_start(self.problem, descent, self.start):
+            options = [_as_options(moved)]
+            if descent is not self.descent:
+                rate = descent.arguments.get("learning_rate")
+                options.append(f"--lr {rate:g}" if rate else "--optimizer lm, with no rate")
+            text = f"Take the nearest start that works: {' '.join(options)}"
+            self.advice.append(Advice(text, self.problem.start_at(moved), descent))
+
+    def _name_bad_scaling(self) -> None:
+        best, start, faults = self.trials.best, self.start, []
+        free = [name for name in best if name not in self.problem.fixed]
+        far = [
+            n for n in free if best[n] and start[n] and abs(np.log10(abs(start[n] / best[n]))) > np.log10(_BADLY_SCALED)
+        ]
+        if far:
+            faults.append(
+                ", and ".join(f"{n} starts at {start[n]:g} where the fit needs {best[n]:.2g}" for n in far[:3])
+            )
+        if self.rate and len(free) > 1:
+            at_best = self.trials.run(self.problem.start_at(best), with_rate(Descent(steps=0), 1e-300))
+            units = schema.descents(at_best)[""]["units"]
+            keen, dull = min(units, key=units.get), max(units, key=units.get)
+            if (ratio := units[dull] / units[keen]) ** 2 > _BADLY_SCALED / 10:
+                faults.append(
+                    f"the fit is {ratio:.2g} times as sensitive to {keen} as to {dull}, so no one rate suits both"
+                )
+        if faults:
+            self.causes["bad scaling"] = "; ".join(faults) + "."
+
+    def _change_the_optimiser(self) -> None:
+        if isinstance(self.problem.loss, LeastSquares) and not self.descent.is_lm:
+            self._offer(
+                "Use an optimiser that needs no scaling: --optimizer lm, with no rate", self.problem, Descent("lm")
+            )
+        if self.rate or self.descent.is_lm:
+            self._offer("Let the problem be centred and scaled: --optimizer sgd, with no rate", self.problem, Descent())
+        if not self.advice and not self.descent.is_lm and isinstance(self.problem.loss, LeastSquares):
+            self._move_the_start(Descent("lm"), self.trials.run(self.problem, Descent("lm")))
+
+    def _name_luck(self) -> None:
+        """Levenberg–Marquardt can leap off a plateau, by steps that rounding decides."""
+        if self.descent.is_lm and self.trials.run(self.problem, Descent(steps=0))["status"] == Status.FLAT:
+            self.causes["plateau"] = (
+                "the start is on one, or slopes down to one. This run got off it, but gradient descent stays, and so "
+                "may another least-squares program."
+            )
+            self._name_bad_scaling()
+            if moved := self.trials.nearest_start(self.problem, Descent(), self.start):
+                self._offer(f"Start off the plateau: {_as_options(moved)}", self.problem.start_at(moved), self.descent)
+
+    def _name_aliases(self) -> None:
+        waves, end = scannable_waves(self.problem), self.run["final_params"].to_series().to_dict()
+        simplest = np.abs([wave.omega(self.trials.best) for wave in waves])
+        for wave in waves:
+            if np.abs(abs(wave.omega(end)) - simplest).min() * np.ptp(columns_of(self.problem)["x"]) > np.pi:
+                name = str(wave.frequency)
+                self.causes["alias"] = (
+                    f"{name} = {end[name]:.6g} fits exactly as well as {self.trials.best[name]:.6g}, "
+                    "since the points are evenly spaced. The slower wave is the usual choice."
+                )
+
+
+def _as_options(start: dict[str, float]) -> str:
+    return " ".join(f"--set {name}={value!r}".removesuffix(".0") for name, value in start.items())
+
+
+_ENDS = {
+    Status.FLAT: ("plateau", "the run is where the loss hardly changes with some parameters, so no slope leads on."),
+    Status.RUNAWAY: ("runaway", "the loss levels off while parameters grow without end, away from the best fit."),
+    Status.SADDLE: ("saddle", "the run stops where there is no slope but there is a way down, as symmetric starts do."),
+    Status.DIVERGED: ("divergence", "the run blows up."),
+    Status.OSCILLATING: ("oscillation", "the run circles a minimum that it cannot hold."),
+    Status.STALLED: ("stalled", "the optimiser rests away from any minimum of the loss, as weight decay makes it."),
+    Status.UNRESOLVED: ("no rest", "the run has not come to rest in any one basin."),
+}

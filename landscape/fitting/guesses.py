@@ -1,0 +1,91 @@
+"""Starts for a curve whose parameters nobody knows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import qmc, triang
+
+from landscape.fitting.frequencies import Scan
+from landscape.formulas.expression import on_host
+from landscape.formulas.linear import LinearPart
+from landscape.formulas.magnitudes import magnitudes, offsets
+from landscape.problems.curves import columns_of, tree_of, waves_of
+from landscape.problems.problem import Problem
+
+DECADES = 3
+_DECADES_UNKNOWN = 10  # for a function, whose structure says nothing
+_NEGATIVE = 0.3
+_PLACED = 0.7
+
+
+@np.errstate(all="ignore")
+def within_bounds(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """The points with phases turned into their bounds, and all else cut off at them."""
+    if not problem.bounds:
+        return points
+    values = dict(zip(problem.layout.names, points.T, strict=True))
+    for wave in waves_of(problem):
+        if wave.phase and wave.phase in problem.bounds:
+            values[wave.phase] = wave.turned_into(problem.bounds[wave.phase], values)
+    return np.clip(np.column_stack(list(values.values())), *problem.limits)
+
+
+@dataclass(frozen=True, eq=False)
+class Guesser:
+    problem: Problem
+    scans: Mapping[str, Scan]
+
+    @cached_property
+    def linear(self) -> LinearPart:
+        return LinearPart.of(self.problem)
+
+    @cached_property
+    def free(self) -> list[str]:
+        return [name for name in self.problem.layout.names if name not in self.problem.fixed]
+
+    @cached_property
+    def nonlinear(self) -> list[str]:
+        return [name for name in self.free if name not in self.linear.names]
+
+    @cached_property
+    def magnitudes(self) -> dict[str, float]:
+        return magnitudes(self.problem)
+
+    @np.errstate(all="ignore")
+    def draw(self, count: int, seed: int) -> np.ndarray:
+        """Points spread over signs and orders of magnitude, with offsets placed within the data. None is solved."""
+        problem, decades = self.problem, DECADES if tree_of(self.problem.loss) else _DECADES_UNKNOWN
+        order = [*self.nonlinear, *(name for name in self.free if name not in self.nonlinear)]
+        shares = qmc.Sobol(2 * len(order), seed=seed).random_base2(int(np.ceil(np.log2(count))))[:count].T
+        values = {name: np.full(count, value) for name, value in problem.start.items()}
+        draws = {name: (shares[2 * place], shares[2 * place + 1]) for place, name in enumerate(order)}
+        for name, (share, kind) in draws.items():
+            size = self.magnitudes[name] * 10 ** triang.ppf(share, 0.5, -decades, 2 * decades)
+            values[name] = np.where(kind < _NEGATIVE, -size, size)
+            if name in self.scans:
+                values[name] = self.scans[name].values(share * self.scans[name].count - 0.5)
+            values[name] = self._inside(name, values[name], share)
+
+        phases = {wave.phase: wave for wave in waves_of(problem)}
+        for name, total in offsets(problem).items():
+            if name in draws and name not in phases and total != tree_of(problem.loss):
+                share, kind = draws[name]
+                row = {key: np.quantile(column, share) for key, column in columns_of(problem).items()}
+                size = np.maximum(np.abs(rest := on_host(total, values | row | {name: 0.0})), 1e-290)
+                placed = -rest * size / (on_host(total, values | row | {name: size}) - rest)
+                chosen = (kind * 97 % 1 < _PLACED) & np.isfinite(placed)
+                values[name] = self._inside(name, np.where(chosen, placed, values[name]), share)
+        for name in draws.keys() & phases.keys():
+            values[name] = np.nan_to_num((draws[name][0] - 0.5) * phases[name].turn(values))
+        return within_bounds(problem, np.column_stack(list(values.values())))
+
+    def _inside(self, name: str, values: np.ndarray, share: np.ndarray) -> np.ndarray:
+        """Values that fall outside the bounds are spread within them, and not piled up on them."""
+        low, high = self.problem.bounds.get(name, (-np.inf, np.inf))
+        if np.isfinite(high - low):
+            instead = low + (high - low) * share
+        else:
+            instead = low + np.abs(values) if np.isfinite(low) else high - np.abs(values)
+        return np.where((values < low) | (values > high), instead, values)

@@ -1,0 +1,155 @@
+"""What a user needs to act on a map: errors, periods, aliases, safe starts and restarts."""
+
+import math
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from landscape.fitting.fits import best_fit
+from landscape.fitting.frequencies import scannable_waves, window
+from landscape.fitting.safe_starts import REACH, safe_intervals
+from landscape.labels.mapper import BasinMapper
+from landscape.problems.curves import LeastSquares, columns_of
+from landscape.problems.problem import Problem
+from landscape.results import schema, scores
+from landscape.results.boxes import pieces
+from landscape.results.schema import ARRIVED
+from landscape.results.shares import wilson_interval
+from landscape.sweep.evaluator import Evaluator
+
+CHANCE = 0.99
+DETAILED = 30
+"""How many of the best minima get errors and are checked for being aliases."""
+_MAX_SAFE_INTERVALS = 12
+_TIED = 6.0  # in χ², which is odds of 20 to 1
+
+
+def with_report(result: xr.Dataset, mapper: BasinMapper) -> xr.Dataset:
+    """There is none where the loss or the optimiser changes from run to run, for then there is no one best fit."""
+    problem, settings = mapper.plan.problem, schema.settings(result)
+    if schema.tuned_axes(result) or any(map(problem.is_held, settings["axes"])):
+        return result
+    record: dict[str, Any] = {"chance": CHANCE, "restarts": None, "reach": REACH, "runaway": _runaway(result, mapper)}
+    if result.sizes["minimum"]:
+        record["restarts"] = _restarts(result)
+        loose = np.zeros(result["minimum_params"].shape, bool)
+        loose[:, mapper.plan.evaluator.objective.free] = mapper.found.loose
+        result = result.assign(minimum_loose=(("minimum", "parameter"), loose))
+        if len(mapper.plan.evaluator.objective.free) <= _MAX_SAFE_INTERVALS:
+            ends = safe_intervals(mapper, result["minimum_params"].values[0])
+            result = result.assign({name: ("parameter", values) for name, values in ends.items()})
+        if isinstance(problem.loss, LeastSquares):
+            result = _with_curve(result, problem)
+    return schema.stamped(result, "basins", settings | {"report": record})
+
+
+def _runaway(result: xr.Dataset, mapper: BasinMapper) -> dict[str, Any] | None:
+    """The runaway that does better than every minimum, if there is one."""
+    (loss, point), plan = mapper.extremes.runaway, mapper.plan
+    best = min(
+        result["minimum_loss"].values.min(initial=np.inf), mapper.extremes.lowest[0] + ARRIVED * plan.scales.loss
+    )
+    if not loss < best - plan.tie(best):
+        return None
+    ends = (piece["final_loss"].values for piece in pieces(result))
+    further = min(
+        each.min(initial=loss, where=each > loss - ARRIVED * plan.scales.loss) for each in ends
+    )  # down the same valley
+    return {
+        "loss": float(further),
+        "params": dict(zip(plan.problem.layout.names, point, strict=True)),
+    }
+
+
+def _restarts(result: xr.Dataset) -> int | None:
+    """From the least share that the runs leave likely, so that the promised chance holds."""
+    sample, runs = schema.settings(result).get("search", {}).get("sample", {}), result["status"].size
+    if "sampled" in result:
+        best = scores.reaches_best(result).values[result["sampled"].values]
+        reached, runs = best.sum(), best.size
+    else:  # from the table, since the runs may be in a store
+        losses = result["minimum_loss"]
+        reached = round(
+            result["minimum_share"][scores.is_as_good(result, losses, scores.lowest_known(result))].sum().item() * runs
+        )
+    if not reached:
+        return None
+    if sample.get("kind") == "scan":
+        share = max(reached - 1, 0.5) / sample["of"]
+    else:
+        share = float(wilson_interval(np.array(reached / runs), runs)[0]) if "start" in result.dims else reached / runs
+    return 1 if share >= CHANCE else math.ceil(math.log(1 - CHANCE) / math.log1p(-share))
+
+
+def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
+    params, waves = result["minimum_params"].values, scannable_waves(problem)
+    if problem.penalty is None:  # with one, the fit is biased and its scatter says little
+        errors, pinned = (
+            np.full(params.shape, np.nan),
+            result.get("minimum_at_bound", xr.zeros_like(result["minimum_loose"])),
+        )
+        for index, point in enumerate(params[:DETAILED]):
+            errors[index] = standard_errors(problem, point, result["minimum_loss"].values[index], pinned.values[index])
+        errors[:DETAILED][result["minimum_loose"].values[:DETAILED]] = np.inf
+        errors[result["minimum_kink"].values] = np.nan
+        result = result.assign(
+            minimum_errors=(("minimum", "parameter"), errors), minimum_tied=("minimum", _ties(result, problem))
+        )
+    period = None
+    if waves:
+        values = dict(zip(problem.layout.names, params.T, strict=True))
+        with np.errstate(all="ignore"):
+            omegas = np.column_stack([np.abs(wave.omega(values)) for wave in waves])
+            periods = 2 * np.pi / omegas
+        result = result.assign(
+            minimum_period=(("minimum", "wave"), periods),
+            minimum_alias_of=("minimum", _aliases(columns_of(problem)["x"], omegas)),
+        ).assign_coords(wave=[wave.frequency for wave in waves])
+        period = periods[0, 0] if len(waves) == 1 and periods[0, 0] < np.ptp(columns_of(problem)["x"]) else None
+    return result if problem.ranges else result.assign(best_fit(problem, result["minimum_params"][0], period))
+
+
+def _ties(result: xr.Dataset, problem: Problem) -> np.ndarray:
+    """Which other minima fit nearly as well as the first, with the noise taken from its residuals."""
+    losses, freedom = result["minimum_loss"].values, len(problem.data[1]) - problem.is_free.sum()
+    is_close = (losses - losses[0]) * freedom < _TIED * losses[0]
+    return (is_close | scores.is_as_good(result, result["minimum_loss"], losses[0]).values) & (
+        np.arange(len(losses)) > 0
+    )
+
+
+def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np.ndarray) -> np.ndarray:
+    """From the Jacobian, scaled by the scatter of the residuals as `curve_fit`'s are. NaN where there is none."""
+    evaluator = Evaluator.of(problem, 1)
+    loose = ~pinned[evaluator.objective.free]
+    free, slopes, errors = (
+        evaluator.objective.free[loose],
+        evaluator.jacobian(point)[:, loose],
+        np.full(len(point), np.nan),
+    )
+    if not len(free) or len(slopes) <= len(free) or not np.isfinite(slopes).all():
+        return errors
+    size = np.maximum(np.abs(slopes).max(axis=0), 1e-290)
+    _, strengths, directions = np.linalg.svd(slopes / size, full_matrices=False)
+    kept = strengths > 1e-12 * strengths[0]
+    variance = max(loss, 0) * len(slopes) / (len(slopes) - kept.sum())
+    errors[free] = np.sqrt(variance * ((directions[kept] / strengths[kept, None]) ** 2).sum(axis=0)) / size
+    return errors
+
+
+def _aliases(x: np.ndarray, omegas: np.ndarray) -> np.ndarray:
+    """For each minimum, the best one whose frequencies look like its own at these points, or −1."""
+    alias_of, well = np.full(len(omegas), -1, np.int32), 2 * np.pi / np.ptp(x)
+    x = x[np.random.default_rng(0).permutation(len(x))[:2000]]
+    alike = np.clip(3 / np.sqrt(len(x)), 0.4, 0.9)  # above a side lobe, and above chance
+    ordered = np.sort(np.nan_to_num(omegas[:DETAILED], posinf=0), axis=1)
+    for index, own in enumerate(ordered):
+        for better in np.flatnonzero(alias_of[:index] < 0):
+            gaps = np.stack([np.abs(own[:, None] - ordered[better]), own[:, None] + ordered[better]])
+            same = (gaps[0] < 0.7 * well).any(axis=1)
+            echo = ((window(x, gaps) > alike) & (gaps > 0.7 * well)).any(axis=(0, 2))
+            if (same | echo).all() and not same.all():
+                alias_of[index] = better
+                break
+    return alias_of

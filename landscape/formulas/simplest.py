@@ -1,0 +1,143 @@
+"""The simplest way to write a formula's minimum, even where no run happened to land on it.
+
+Rewritings are proposed blindly. One is used if it is simpler and keeps the predictions, the penalty and the bounds.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+
+import numpy as np
+
+from landscape.formulas.centring import Centring
+from landscape.formulas.expression import CENTRED_X, Node, on_host
+from landscape.formulas.waves import Wave
+from landscape.problems.curves import columns_of, tree_of, waves_of
+from landscape.problems.problem import Problem
+
+Values = dict[str, np.ndarray]
+
+_POINTS_CHECKED = 256
+
+
+def simplest_form(problem: Problem, centring: Centring, points: np.ndarray, loss_scale: float) -> np.ndarray:
+    """Centred points as the user's own parameters: positive where possible, lowest alias, phases in (−π, π]."""
+    tree = tree_of(problem.loss)
+    if tree is None or not len(points):
+        return centring.to_raw(points)
+    names, waves = problem.layout.names, waves_of(problem)
+    with np.errstate(all="ignore"):
+        values = _Rewriter(problem, tree, waves, centring, loss_scale).simplify(dict(zip(names, points.T, strict=True)))
+    return with_wrapped_phases(problem, centring.to_raw(np.column_stack([values[n] for n in names])))
+
+
+def with_wrapped_phases(problem: Problem, points: np.ndarray) -> np.ndarray:
+    names = problem.layout.names
+    values = dict(zip(names, points.T, strict=True))
+    with np.errstate(all="ignore"):
+        for wave in waves_of(problem):
+            if wave.phase and wave.phase not in problem.taken_literally:
+                values[wave.phase] = _wrapped_phase(wave, values)
+    return np.column_stack([values[n] for n in names])
+
+
+def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
+    assert wave.phase is not None
+    phase, turn = values[wave.phase], np.abs(wave.turn(values))
+    # The margin sends a phase of −π, give or take rounding, to π.
+    wrapped = np.minimum(phase - turn * np.ceil(phase / turn - 0.5 - 1e-9), turn / 2)
+    return np.where(np.isfinite(wrapped), wrapped, phase)
+
+
+class _Rewriter:
+    def __init__(self, problem: Problem, tree: Node, waves: list[Wave], centring: Centring, loss_scale: float) -> None:
+        (_, y, *sigma), columns = problem.data, columns_of(problem)
+        x, checked = columns.get("x", np.zeros_like(y)), np.random.default_rng(0).permutation(len(y))[:_POINTS_CHECKED]
+        self.tree, self.waves = centring.rewritten(tree), waves
+        self.columns = {
+            name: column[checked, None] for name, column in (columns | {CENTRED_X: x - centring.centre}).items()
+        }
+        self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else np.ones((len(checked), 1)))
+        self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
+        self.spacing, self.penalty, self.bounds = _spacing(x), problem.penalty, problem.bounds
+        phases = {wave.phase for wave in waves}
+        self.signed = [n for n in problem.layout.names if n not in problem.fixed and n not in phases]
+
+    def simplify(self, values: Values) -> Values:
+        target = self._predict(values)
+        values = {key: column.copy() for key, column in values.items()}
+        cost = self._cost(values)
+        for _ in range(3):  # a rewriting of one term can open the way for another
+            before = cost.copy()
+            for trial in self._rewritings(values):
+                new_cost = self._cost(trial)
+                change = np.where(np.isclose(new_cost, cost, rtol=1e-9, atol=0), 0, np.sign(new_cost - cost))
+                if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
+                    continue
+                rows = rows[self._is_allowed(trial, values)[rows]]
+                for points in (slice(4), slice(None)):  # a few points refute nearly every rewriting
+                    error = np.abs(
+                        self._predict({key: column[rows] for key, column in trial.items()}, points)
+                        - target[points, rows]
+                    )
+                    if not len(rows := rows[(error <= self.tolerance[points]).all(axis=0)]):
+                        break
+                cost[:, rows] = new_cost[:, rows]
+                for key, column in trial.items():
+                    values[key][rows] = column[rows]
+            if np.array_equal(cost, before, equal_nan=True):
+                break
+        return values
+
+    def _predict(self, values: Values, points: slice = slice(None)) -> np.ndarray:
+        columns = {name: column[points] for name, column in self.columns.items()}
+        shape = (len(columns[CENTRED_X]), len(next(iter(values.values()))))
+        return np.broadcast_to(on_host(self.tree, values | columns), shape)
+
+    def _is_allowed(self, trial: Values, values: Values) -> np.ndarray:
+        allowed = np.ones(len(next(iter(values.values()))), bool)
+        for name, (low, high) in self.bounds.items():  # a point that only a bound holds is no minimum anywhere else
+            inside = [(low < item[name]) & (item[name] < high) for item in (trial, values)]
+            allowed &= (inside[0] & inside[1]) | (trial[name] == values[name])
+        if self.penalty:
+            new, old = (on_host(self.penalty.tree, item) for item in (trial, values))
+            allowed &= np.isclose(new, old, rtol=1e-9, atol=0)
+        return allowed
+
+    def _cost(self, values: Values) -> np.ndarray:
+        """In order of weight: the negative frequencies, the sum of the frequencies, and the negative parameters."""
+        cost = np.zeros((3, len(next(iter(values.values())))))
+        for wave in self.waves:
+            cost[0] += values[wave.frequency] < 0 if wave.frequency else 0
+            cost[1] += np.abs(wave.omega(values))
+        cost[2] = sum(values[key] < 0 for key in self.signed)
+        return cost
+
+    def _rewritings(self, values: Values) -> Iterator[Values]:
+        flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]
+        for moved in self._wave_moves(values):
+            for flipped in flips:
+                yield {key: -column if key in flipped else column for key, column in moved.items()}
+
+    def _wave_moves(self, values: Values) -> Iterator[Values]:
+        """Each wave at a lower alias, mirrored, or half a turn on. None changes it by more than its sign."""
+        yield {key: column.copy() for key, column in values.items()}
+        for wave, rounding, mirror, half_turns in product(self.waves, (None, 0.5, 0.0), (1, -1), (0, 1)):
+            moved = {key: column.copy() for key, column in values.items()}
+            omega, angle = wave.omega(moved), wave.angle(moved)
+            if rounding is not None:
+                shift = 2 * np.pi / self.spacing * np.floor(omega * self.spacing / (2 * np.pi) + rounding)
+                omega, angle = omega - shift, angle + shift * self.first_x[wave]
+            if wave.frequency:
+                moved[wave.frequency] = wave.frequency_for(mirror * omega, moved)
+            if wave.phase:
+                moved[wave.phase] = wave.phase_for(mirror * angle + np.pi * half_turns, moved)
+                moved[wave.phase] = wave.turned_into(self.bounds.get(wave.phase), moved)
+            yield moved
+
+
+def _spacing(x: np.ndarray) -> float:
+    """The step of the even grid on which x lies, gaps allowed. If there is none, aliases just fail their check."""
+    distinct = np.unique(x)
+    if len(distinct) < 2:
+        return np.nan
+    return float(np.ptp(distinct) / np.round(np.diff(distinct) / np.diff(distinct).min()).sum())

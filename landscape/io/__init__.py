@@ -1,0 +1,1 @@
+"""Tables in; NetCDF, NPZ, CSV and stores in and out. No JAX."""

@@ -1,0 +1,176 @@
+"""Maps of one problem at any zoom, drawn coarse to fine, which agree with each other."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from landscape.errors import InputError, listing
+from landscape.fitting.fits import fits_along_x, has_one_x
+from landscape.jobs.basins import map_plan
+from landscape.jobs.inputs import checked_axes
+from landscape.jobs.maps import check_defined, check_result_fits, labelled, surveys
+from landscape.labels.colours import Recogniser, Register
+from landscape.labels.convergence import spread_steps
+from landscape.labels.mapper import BasinMapper
+from landscape.labels.refine import Rows
+from landscape.optimisers.descent import Descent, next_steps
+from landscape.planning.plan import Plan
+from landscape.problems.curves import LeastSquares
+from landscape.problems.problem import Problem
+from landscape.results.schema import is_close_up
+from landscape.results.scores import changing_constants
+from landscape.results.status import Status
+from landscape.sweep.axes import Axes
+from landscape.sweep.executor import Execution
+
+_GLIMPSE = 16  # values of each axis: two such axes fill one tile
+_SECOND_GLIMPSE = 64
+_RECORDS = 400
+_RECORDS_A_FRAME = 4
+
+
+class Atlas:
+    """Basin maps of any part of `axes`, or beyond them, all with the scales and any automatic rate of the whole.
+
+    Results have a `minimum_colour`, a number that a minimum keeps in every map, and that figures follow.
+    Atlases of the same problem with other settings share these numbers through `colours_of`.
+
+    >>> import landscape as ls
+    >>> atlas = ls.Atlas(ls.sinusoid(), {"b": np.linspace(0.6, 2, 200)}, ls.Descent("sgd", 0.01, momentum=0.7))
+    >>> [stage.sizes["b"] for stage in atlas.chart().stages()]
+    [16, 51, 101, 200]
+    >>> close_up = atlas.chart({"b": np.linspace(1.7, 1.9, 200)}).finished()
+    >>> close_up.minimum.values.tolist(), close_up.minimum_colour.values.tolist()
+    ([0], [1])
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        axes: Mapping[str, Any],
+        descent: Descent | None = None,
+        *,
+        refine: bool = True,
+        within: float | None = None,
+        colours_of: "Atlas | None" = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.problem, self.refine, self.execution = problem, refine, Execution(None, threads, progress)
+        self.reference = map_plan(problem, _grid(problem, axes), descent, within, refine)
+        if colours_of and colours_of.problem.layout.names != problem.layout.names:
+            raise InputError("Atlases can share their colours only if their problems have the same parameters.")
+        self.remembered: dict[bytes, tuple[np.ndarray, float]] = {}
+        self.colours: Recogniser = Recogniser(self.reference, colours_of.colours.register if colours_of else Register())
+
+    def chart(self, axes: Mapping[str, Any] | None = None) -> "Chart":
+        """The map of these values of the atlas's axes, or of its own. Nothing is run until it is asked for."""
+        whole = self.reference.axes.values
+        part = self.reference.axes if axes is None else _grid(self.problem, axes)
+        if part.values.keys() != whole.keys():
+            raise InputError(f"The atlas's axes are {listing(list(whole))}, and not {listing(list(part.values))}.")
+        if list(part.values) == list(whole) and all(map(np.array_equal, part.values.values(), whole.values())):
+            return Chart(self, self.reference)
+        return Chart(
+            self,
+            map_plan(self.problem, part, self.reference.descent, self.reference.within, self.refine, self.reference),
+        )
+
+    def coloured(self, result: xr.Dataset) -> xr.Dataset:
+        """A result that was made elsewhere, with the atlas's colours for its minima."""
+        if changing_constants(result):
+            return result
+        if is_close_up(result):
+            self.colours.withhold_gold()
+        return result.assign(minimum_colour=("minimum", self.colours.numbers(result["minimum_params"].values)))
+
+
+def _grid(problem: Problem, axes: Mapping[str, Any]) -> Axes:
+    if not isinstance(axes, Mapping) or not axes:
+        raise InputError("An atlas holds grids. Give its axes as a dict of values by name.")
+    return checked_axes(problem, axes)
+
+
+@dataclass(eq=False)
+class Chart:
+    """One map of an atlas."""
+
+    atlas: Atlas
+    plan: Plan
+
+    def stages(self) -> Iterator[xr.Dataset]:
+        """Ever finer results. The last is that of `basins`, with the atlas's `refine` and `scale_over` its axes."""
+        # The first minimum to be entered gets the colour that stands out, so a first map waits to know its best.
+        colours, latest = self.atlas.colours, None
+        if self.plan.reference:
+            colours.withhold_gold()
+        waits = not colours.register.points
+        try:
+            for mapper, axes, rows in self._surveys():
+                self.plan, result = mapper.plan, labelled("basins", mapper, axes, rows)
+                if not changing_constants(result):
+                    latest = result["minimum_params"].values, mapper.found.cell
+                    numbers = colours.numbers(*latest, enter=not waits or axes is self.plan.axes)
+                    result = result.assign(minimum_colour=("minimum", numbers))
+                yield result
+        finally:
+            if waits and latest and not colours.register.points:
+                colours.numbers(*latest)
+
+    def finished(self) -> xr.Dataset:
+        return deque(self.stages(), maxlen=1)[0]
+
+    def start_losses(self, stage: xr.Dataset) -> xr.DataArray:
+        """The loss at which each run of a stage begins."""
+        axes = Axes({name: stage[name].values for name in self.plan.axes.values})
+        losses = self.plan.evaluator.losses(self.plan.runs_at(axes, np.arange(axes.size)).start)
+        return axes.dataset({"loss": losses})["loss"]
+
+    def follow(self, start: Mapping[str, float]) -> xr.Dataset:
+        """One labelled run with its path, and a curve's fit on the way.
+
+        It does the map's own arithmetic, to the last bit, so even a chaotic run ends where its cell says.
+        """
+        plan, problem = self.plan, self.plan.problem
+        if start.keys() != plan.axes.values.keys():
+            raise InputError(f"A start needs one value for each of {listing(list(plan.axes.values))}.")
+        axes, mapper = checked_axes(problem, {name: [start[name]] for name in plan.axes.values}), self._small_mapper()
+        rows = mapper.run(axes, "Following")
+        result = labelled("basins", mapper, axes, rows).squeeze(list(axes.values))
+        if not any(map(problem.is_held, axes.values)):
+            numbers = self.atlas.colours.numbers(result["minimum_params"].values, mapper.found.cell, enter=False)
+            result = result.assign(minimum_colour=("minimum", numbers))
+
+        run = plan.runs_at(axes, np.zeros(1, int))
+        while run.steps < rows["steps"]:  # it had not arrived, and was given more
+            run = run._replace(steps=next_steps(run.steps))
+        steps = np.unique(spread_steps(int(run.steps[0]), _RECORDS))
+        points = plan.labelling_descender.descend(run, lambda _: steps).params[0]
+        path = Axes({}).dataset({name: column[None] for name, column in plan.described(points, "path_").items()})
+        frames = np.union1d(steps[::_RECORDS_A_FRAME], steps[-1])
+        result = result.assign(path).assign_coords(step=steps, frame_step=frames)
+        if isinstance(problem.loss, LeastSquares) and has_one_x(problem):
+            result = result.assign(fits_along_x(problem, result["path_params"].sel(step=frames), ("frame_step",)))
+        return result
+
+    def _small_mapper(self) -> BasinMapper:
+        return BasinMapper(self.plan, self.atlas.execution, remembered=self.atlas.remembered)
+
+    def _surveys(self) -> Iterator[tuple[BasinMapper, Axes, Rows]]:
+        whole = self.plan.axes
+        check_result_fits(self.plan, 1)
+        for side in (_GLIMPSE,) if self.atlas.refine else (_GLIMPSE, _SECOND_GLIMPSE):
+            glimpse = Axes({name: _spread(values, side) for name, values in whole.values.items()})
+            if 2 * glimpse.size <= whole.size:
+                yield (mapper := self._small_mapper()), glimpse, mapper.run(glimpse, "Glimpsing")
+        for mapper, axes, rows in surveys(self.plan, self.atlas.execution, "Mapping", self.atlas.refine):
+            check_defined(self.atlas.problem, axes, rows["steps"].max(), (rows["status"] == Status.DIVERGED).all())
+            yield mapper, axes, rows
+
+
+def _spread(values: np.ndarray, count: int) -> np.ndarray:
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)]

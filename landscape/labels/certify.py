@@ -1,0 +1,165 @@
+"""What kind of place the gradient flow ends in: a minimum, a saddle, a plateau, or no place at all."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from landscape.kernels import settle
+from landscape.kernels.settle import Flow, FlowClock, Scales
+from landscape.labels import kinks
+from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, grouped, loss_cells
+from landscape.labels.principal import WEAK, principal_directions
+from landscape.labels.profiler import ValleyProfiler
+from landscape.results.status import Status
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.tiles import rows_of
+
+_NEAR = 0.05  # of the parameters' size: the first distance along a ray
+_LONGER, _HIGHEST_POWER = 1.7, 6.5
+_DISTANCES = _NEAR * _LONGER ** np.arange(16)
+_DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
+_VAST = 1e15  # units
+_SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
+
+
+class _Shape(NamedTuple):
+    """Along each principal direction, over the parameters' own size, as shares of the loss's scale."""
+
+    moves: np.ndarray
+    curvatures: np.ndarray
+    null: np.ndarray
+    least: np.ndarray
+    """The lowest eigenvalue, with a unit diagonal."""
+    is_still: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Certifier:
+    evaluator: Evaluator
+    scales: Scales
+    starts: np.ndarray
+    """A sample of them. A plateau's edge may be narrow, and lie where they do."""
+    profiler: ValleyProfiler
+    most_steps: int
+    """Of the flow."""
+
+    @np.errstate(all="ignore")
+    def certify(self, points: np.ndarray, watch: FlowClock | None = None) -> CriticalPoint:
+        """Settle from each point, and certify the end."""
+        evaluator, scales = self.evaluator, self.scales
+        flow = evaluator.settle(points, scales, self.most_steps, watch)
+        shape = self._shape(flow)
+        singular = np.asarray(shape.null.any(axis=1))
+        verdicts = [
+            (~np.isfinite(flow.loss), Status.UNRESOLVED),
+            (settle.is_bottomless(flow, scales), Status.DIVERGED),
+            (shape.is_still & (shape.least < -_DOWNWARD), Status.SADDLE),
+            (shape.is_still & ~singular & (shape.least > WEAK) & ~flow.runaway, Status.MINIMUM),
+        ]
+        status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], DOUBTFUL).astype(np.int8)
+        loose, sharpness = np.zeros(flow.gradient.shape, bool), flow.eigenvalues.max(axis=1)
+        rest = CriticalPoint(status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, flow.watch)
+        # A flow that gave up says nothing of where the optimiser goes next.
+        gave_up = ~shape.is_still & ~flow.runaway & (flow.watch.time < flow.watch.deadlines[:, 1])
+        rest.watch.parting[gave_up] = np.fmax(rest.watch.parting, flow.loss)[gave_up]
+        rest.watch.losses[gave_up, 1] = -np.inf
+
+        # Beyond this, the parts of a Hessian can overflow, and leave it looking sound.
+        on_edge = (status == Status.MINIMUM) & (
+            self.evaluator.size_of(self.scales, flow.point) > _VAST * scales.unit
+        ).any(axis=1)
+        if evaluator.objective.may_have_kinks:
+            on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero(status == Status.MINIMUM))] = True
+        status[on_edge] = DOUBTFUL
+        if evaluator.objective.may_have_kinks:
+            stuck = (status == DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
+            stuck = np.flatnonzero(stuck & ~flow.runaway)
+            self._try_kinks(rest, stuck[kinks.is_on_kink(evaluator, scales, flow.point[stuck], within=1e-6)])
+        self.profiler.try_further_in(rest, np.flatnonzero((status == DOUBTFUL) & ~flow.runaway))
+        has_edge = np.zeros(len(status), bool)
+        if len(level := np.flatnonzero((status == DOUBTFUL) & shape.is_still & singular & ~flow.runaway)):
+            status[level], has_edge[level] = self._try_rays(rows_of(flow, level), rows_of(shape, level))
+        self.profiler.try_valleys(rest, flow, shape.is_still, on_edge)
+        nothing_matters = shape.null.all(axis=1) & rest.loose.all(axis=1) & ~has_edge
+        status[(status == Status.MINIMUM) & nothing_matters] = Status.FLAT
+        return rest
+
+    def _shape(self, flow: Flow) -> _Shape:
+        size = self.evaluator.size_of(self.scales, flow.point) / self.scales.metric
+        scale = settle.loss_scale_at(np.nan_to_num(flow.loss), self.scales)
+        relative = size / np.sqrt(scale)[:, None]
+        values, moves, curvatures, null = principal_directions(flow.hessian * relative[:, None] * relative[:, :, None])
+        slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
+        left_to_gain = np.where(null, np.abs(slopes) / 1e3, slopes**2 / np.abs(curvatures)).sum(axis=1)
+        is_still = left_to_gain < 10 * settle.rounding_at(flow.loss, self.scales) / scale
+        return _Shape(moves, curvatures, null, np.where(null, 1, values).min(axis=1), is_still)
+
+    def _shifted(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
+        """Each point after each of its moves, which are over the free parameters and in their size."""
+        shifts = np.zeros((*moves.shape[:-1], points.shape[1]))
+        shifts[..., self.evaluator.objective.free] = moves * self.evaluator.size_of(self.scales, points)
+        return np.clip(points + shifts, *self.evaluator.objective.limits)
+
+    def _is_on_an_edge(self, flow: Flow, shape: _Shape, minima: np.ndarray) -> np.ndarray:
+        """Those of the minima whose Hessian is that of one side alone, as where a flat bottom meets its wall."""
+        key = np.column_stack(
+            [loss_cells(self.scales, flow.loss[minima], ALIKE), np.log(shape.curvatures[minima]).round(3)]
+        )
+        if not (groups := list(grouped(minima, key))):
+            return minima
+        first = np.array([group[0] for _, group in groups])
+        height = 1e5 * settle.rounding_at(flow.loss[first], self.scales)
+        scale = settle.loss_scale_at(flow.loss[first], self.scales)
+        moves = shape.moves[first] * np.sqrt((2 * height / scale)[:, None] / shape.curvatures[first])[:, :, None]
+        trials = self._shifted(flow.point[first], np.stack([moves, -moves]).swapaxes(1, 2))
+        rises = (self.evaluator.losses(trials) - flow.loss[first]) / height
+        blocked = (trials == self.evaluator.objective.limits[:, None, None, None]).any(axis=(0, 4))
+        lopsided = ((rises < 0.75) & ~blocked).any(axis=(0, 1))
+        return np.concatenate([minima[:0], *(group for (_, group), odd in zip(groups, lopsided, strict=True) if odd)])
+
+    def _try_kinks(self, rest: CriticalPoint, rows: np.ndarray) -> None:
+        """One that slides off its kink is left where the flow was, and so lies in a valley like any other."""
+        if not len(rows):
+            return
+        evaluator, scales = self.evaluator, self.scales
+        ends, finished = evaluator.walk(rest.point[rows], scales)
+        losses = evaluator.losses(ends)
+        stayed = (
+            self.evaluator.size_of(self.scales, ends) < 16 * self.evaluator.size_of(self.scales, rest.point[rows])
+        ).all(axis=1)
+        sound = finished & stayed & ~(losses > rest.loss[rows] + 100 * settle.rounding_at(losses, scales))
+        rest.status[rows] = np.where(sound, DOUBTFUL, Status.UNRESOLVED)
+        rest.point[rows[sound]], rest.loss[rows[sound]] = ends[sound], losses[sound]
+        rows = rows[sound][kinks.is_on_kink(evaluator, scales, ends[sound])]
+        for _, group in grouped(rows, loss_cells(self.scales, rest.loss[rows], ALIKE)[:, None]):
+            rest.status[group], rest.loose[group] = kinks.certify_kink(evaluator, scales, rest.point[group[0]])
+        rest.sharpness[rows], rest.singular[rows] = np.nan, rest.loose[rows].any(axis=1)
+
+    def _try_rays(self, flow: Flow, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
+        """Look straight along the null directions. Returns each status, and whether the loss changes anywhere."""
+        free, null = self.evaluator.objective.free, shape.moves * shape.null[:, :, None]
+        lone = (np.abs(null) > 1e-3).sum(axis=2) == 1
+        dead = ((np.abs(null) > 0.5) & lone[:, :, None]).any(axis=1)
+        goals = np.vstack([np.zeros(len(free)), self.starts[:4, free]])[:, None]
+        towards = dead * (goals - flow.point[:, free]) / self.evaluator.size_of(self.scales, flow.point)
+        mixed = np.einsum("mk,rkp->mrp", np.random.default_rng(0).normal(size=(2, len(free))), null)
+        scale, count = settle.loss_scale_at(flow.loss, self.scales), len(flow.loss)
+        least = _SEEN * scale + 100 * settle.rounding_at(flow.loss, self.scales)
+        status, has_edge = np.full(count, DOUBTFUL), np.zeros(count, bool)
+        rays = [(side * moves, _DISTANCES) for moves in (*null.swapaxes(0, 1), *mixed) for side in (1, -1)]
+        for moves, distances in [*rays, *((moves, 1 - 0.8 ** np.arange(1, 48, 3)) for moves in towards)]:
+            if len(rows := np.flatnonzero(moves.any(axis=1) & (status == DOUBTFUL))):
+                trials = self._shifted(flow.point[rows], np.multiply.outer(distances, moves[rows]))
+                changes = (self.evaluator.losses(trials) - flow.loss[rows]) / least[rows]
+                changed = ~(np.abs(changes) <= 1)
+                first = changed.argmax(axis=0)
+                falls = changes[first, np.arange(len(rows))] < -1
+                # A saddle falls as a power of the distance, and a plateau faster than any.
+                is_power = (
+                    (first == 0) & (changes[1] > changes[0] * _LONGER**_HIGHEST_POWER) & (distances is _DISTANCES)
+                )
+                kinds = np.where(is_power, Status.SADDLE, Status.FLAT)
+                status[rows[falls]] = kinds[falls]
+                has_edge[rows] |= changed.any(axis=0)
+        return status, has_edge

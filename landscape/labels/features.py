@@ -1,0 +1,98 @@
+"""A few numbers that are the same for all copies of a minimum, and differ between distinct minima.
+
+They are measured in cells: two signatures belong to one minimum if they are within about one cell.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import jax
+import numpy as np
+
+from landscape.kernels.settle import Scales
+from landscape.labels.critical_points import CriticalPoint
+from landscape.labels.kinks import representatives
+from landscape.problems.curves import LeastSquares
+from landscape.sweep.evaluator import Evaluator
+
+_DIRECTIONS = 6
+FEATURES = _DIRECTIONS + 3
+_CELL = 1e-6
+_BROAD_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
+_PENALTY_CELL = 1e-2
+
+
+@dataclass(frozen=True, eq=False)
+class Featurizer:
+    evaluator: Evaluator
+    scales: Scales
+    points: int | None
+    penalty_scale: float
+
+    def features(self, rest: CriticalPoint) -> np.ndarray:
+        """The kind of features, the loss, the penalty, and a projection of the predictions or else of the position."""
+        kind = np.zeros(len(rest.loss))
+        if isinstance(self.evaluator.objective.loss, LeastSquares):
+            marks = self.evaluator.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / self._cell
+        else:
+            marks, kind = np.zeros((len(kind), _DIRECTIONS)), np.where(rest.singular, 10.0, 20.0)
+            if self._scrambled and (fitted := self._set_by_data(rest.point)).any():
+                losses = np.column_stack([evaluator.data_losses(rest.point) for evaluator in self._scrambled])
+                fitted &= np.isfinite(losses).all(axis=1)
+                marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
+            points = rest.point.copy()
+            if (broad := kind == 10).any():
+                points[broad] = representatives(
+                    self.evaluator, self.scales, points[broad], rest.loose[broad], rest.sharpness[broad]
+                )
+            marks[kind < 30] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[kind < 30]
+        return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
+
+    def _penalties(self, points: np.ndarray) -> np.ndarray:
+        """On a scale of their own, since even a faint penalty makes copies of a minimum distinct."""
+        objective = self.evaluator.objective
+        if objective.penalty is None or not self.penalty_scale:
+            return np.zeros(len(points))
+        return np.arcsinh(objective.penalty.at(objective.layout, points) / self.penalty_scale) / _PENALTY_CELL
+
+    def _in_cells(self, losses: np.ndarray) -> np.ndarray:
+        return np.arcsinh((losses - self.scales.floor) / self.scales.loss) / self._cell
+
+    @property
+    def _cell(self) -> float:
+        return max(_CELL, 100 * self.scales.grain / np.sqrt(self.scales.loss))
+
+    @cached_property
+    def _over_points(self) -> np.ndarray:
+        assert self.points is not None
+        return np.random.default_rng(0).normal(size=(self.points, _DIRECTIONS)) / np.sqrt(self.points)
+
+    def _positions(self, points: np.ndarray) -> np.ndarray:
+        free = self.evaluator.objective.free
+        position = np.arcsinh(points)  # a fixed parameter has no unit, and tells runs apart only if on an axis
+        position[:, free] = points[:, free] / self.scales.unit
+        return position @ np.random.default_rng(0).normal(size=(position.shape[1], _DIRECTIONS))
+
+    @cached_property
+    def _scrambled(self) -> list[Evaluator]:
+        """The problem on data whose columns are each resampled alone.
+
+        A bare loss does not show its predictions. But where two points predict alike, their losses agree on any
+        pairing of the same inputs and targets, so these losses serve as a random projection of the predictions.
+        """
+        if self.points is None or self.points <= 2 * len(self.evaluator.objective.free):
+            return []
+        rng = np.random.default_rng(0)
+
+        def resample(leaf: np.ndarray) -> np.ndarray:
+            # Only a lone table holds both inputs and targets. Elsewhere a row stays whole.
+            apart = len(jax.tree.leaves(self.evaluator.data)) == 1 and leaf.ndim == 2
+            rows = rng.integers(len(leaf), size=leaf.shape if apart else len(leaf))
+            return np.take_along_axis(leaf, rows, axis=0) if apart else leaf[rows]
+
+        return [replace(self.evaluator, data=jax.tree.map(resample, self.evaluator.data)) for _ in range(_DIRECTIONS)]
+
+    def _set_by_data(self, points: np.ndarray) -> np.ndarray:
+        """Whether other data would move every parameter. If not, equal losses say nothing about predictions."""
+        slopes = self._scrambled[0].settle(points, self.scales, most_steps=1).gradient
+        return (np.abs(slopes) * self.scales.unit / self.scales.metric > 1e-9 * self.scales.loss).all(axis=1)

@@ -1,0 +1,1 @@
+"""Basin entropy, the uncertainty exponent and robustness, from results alone. No JAX."""

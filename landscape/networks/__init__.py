@@ -1,0 +1,1 @@
+"""Slices, curvature and training of problems with many parameters."""

@@ -1,1 +1,0 @@
-"""Arithmetic that XLA can vectorise, and the choice of precision."""

@@ -1,0 +1,1 @@
+"""`Descent`, the optimiser families, Levenberg–Marquardt and minibatches."""

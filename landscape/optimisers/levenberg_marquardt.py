@@ -1,0 +1,108 @@
+"""Levenberg–Marquardt as an optax transformation, so that it runs in the same loop as every other optimiser.
+
+As in MINPACK, each parameter is damped by the largest curvature that it has shown, which makes the method independent
+of units. The damping follows Nielsen's rule. A step is one Jacobian and one trial, and stays put if the trial is worse.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.flatten_util import ravel_pytree
+
+from landscape.optimisers.linalg import damped_solution, solve
+
+_LEAST_SQUARED = 1e-15  # the least damping that keeps the normal equations solvable
+_VAST = 1e60  # on a plateau a step can be of any length, and must not overflow
+
+
+class LinearModel(NamedTuple):
+    """What the method needs beyond the gradient, all over flat vectors."""
+
+    hessian: jax.Array | None
+    """Gauss–Newton's."""
+    diagonal: jax.Array
+    low: jax.Array
+    high: jax.Array
+    free: jax.Array
+    rounding: jax.Array
+    """The least gain that the loss can show, if that is more than its last digit."""
+    slopes: jax.Array | None = None
+    """In place of the Hessian, the Jacobian whose square it is, by parameter and row. It keeps twice the digits."""
+    residuals: jax.Array | None = None
+
+    def rescaled(self, scale: jax.Array, loss_scale: jax.Array) -> "LinearModel":
+        """For `loss / loss_scale` as a function of `params / scale`."""
+        weight, root = scale / jnp.sqrt(loss_scale), jnp.sqrt(loss_scale)
+        low, high = (jnp.asarray(end, scale.dtype) / scale for end in (self.low, self.high))
+        return LinearModel(
+            None if self.hessian is None else self.hessian * jnp.outer(weight, weight),
+            self.diagonal * weight**2,
+            low,
+            high,
+            self.free,
+            self.rounding / loss_scale,
+            None if self.slopes is None else self.slopes * weight[:, None],
+            None if self.residuals is None else self.residuals / root,
+        )
+
+
+class LMState(NamedTuple):
+    weight: jax.Array
+    growth: jax.Array
+    curvatures: jax.Array
+    finished: jax.Array
+    met_nan: jax.Array
+
+
+def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
+    def init(params: Any) -> LMState:
+        flat, no = ravel_pytree(params)[0], jnp.array(False)
+        return LMState(jnp.full((), damping, flat.dtype), jnp.full((), 2, flat.dtype), 0 * flat, no, no)
+
+    def update(
+        gradient: Any,
+        state: LMState,
+        params: Any,
+        *,
+        value: jax.Array,
+        value_fn: Callable[..., Any],
+        local: LinearModel,
+        **_: Any,
+    ) -> tuple[Any, LMState]:
+        (here, as_tree), slope = ravel_pytree(params), ravel_pytree(gradient)[0]
+        curvatures = jnp.maximum(state.curvatures, local.diagonal)
+        pinned = ((here <= local.low) & (slope > 0)) | ((here >= local.high) & (slope < 0))
+        unit = jnp.where(local.free & ~pinned & (curvatures > 0), jax.lax.rsqrt(curvatures), 0)
+        if local.hessian is not None:
+            damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
+            step = jnp.clip(here - unit * solve(damped, unit * slope), local.low, local.high) - here
+            expected, least = -(step * (slope + (local.hessian * step).sum(axis=1) / 2)).sum(), _LEAST_SQUARED
+        else:
+            assert local.slopes is not None and local.residuals is not None  # noqa: PT018
+            found = damped_solution(local.slopes * unit[:, None], local.residuals, state.weight)
+            step = jnp.clip(here - unit * found, local.low, local.high) - here
+            change = (local.slopes * step[:, None]).sum(axis=0)
+            expected, least = -(change * (local.residuals + change / 2)).sum(), float(jnp.finfo(here.dtype).tiny)
+
+        gain = value - value_fn(as_tree(here + step))
+        met_nan = state.met_nan | (jnp.isnan(gain) & jnp.isfinite(expected))
+        gain = jnp.where(jnp.maximum(abs(gain), abs(expected)) < local.rounding, expected, gain)
+        accepted = (gain > 0) & (abs(here + step) < jnp.clip(4 * abs(here), _VAST, 1e290)).all() & ~state.finished
+        easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
+        weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), least)
+        # The residuals of an exact fit are nothing but the parameters' rounding, which steps would only stir.
+        is_exact = value <= (jnp.finfo(here.dtype).eps * (abs(here) * jnp.sqrt(local.diagonal)).sum()) ** 2
+        # Near the end only rounding is left to gain. Far from it, no damping may be enough.
+        finished = (
+            (abs(expected) <= 1e-16 * abs(value) + 1e-14 * local.rounding)
+            | (is_exact & (local.hessian is None))
+            | (weight > 1e30)
+            | ~jnp.isfinite(value + slope.sum())
+        )
+        new = LMState(weight, jnp.where(accepted, 2, 2 * state.growth), curvatures, state.finished | finished, met_nan)
+        return as_tree(jnp.where(accepted, step, 0)), new
+
+    return optax.GradientTransformationExtraArgs(init, update)

@@ -1,0 +1,119 @@
+"""What counts as large in a problem, so that no tolerance depends on the user's units."""
+
+import numpy as np
+
+from landscape.kernels.settle import Scales
+from landscape.problems.curves import LeastSquares
+from landscape.sweep.evaluator import Evaluator
+
+_DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
+_REFERENCE_POINTS = 9
+
+
+def measure_scales(evaluator: Evaluator, starts: np.ndarray, rescale: bool) -> Scales:
+    """Scales from a sample of the starts. With `rescale`, the flow is that of the parameters in their own units."""
+    losses = evaluator.losses(starts)
+    starts, losses = starts[np.isfinite(losses)], losses[np.isfinite(losses)]
+    (loss_scale, grain), floor = _spread_of_data(evaluator), 0.0
+    if not len(starts):
+        loss_scale = loss_scale or 1.0
+    elif not loss_scale:
+        loss_scale, floor = _spread_of_losses(evaluator, starts, losses), losses.min()
+    elif penalty := evaluator.objective.penalty:
+        floor = penalty.at(evaluator.objective.layout, starts).min()
+    if len(starts):
+        # The worst starts are left out, since they may lie where the loss explodes.
+        chosen = np.argsort(losses)[np.linspace(0, 0.75 * (len(losses) - 1), _REFERENCE_POINTS).astype(int)]
+        goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses[chosen] - floor))
+        unit = np.array([_unit(evaluator, starts[chosen], losses[chosen], i, goals) for i in evaluator.objective.free])
+    else:
+        unit = np.ones(len(evaluator.objective.free))
+    return Scales(
+        np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit), np.float64(floor), np.float64(grain)
+    )
+
+
+def measure_penalty(evaluator: Evaluator, starts: np.ndarray) -> float:
+    """The typical size of the penalty around the starts, or 0 if there is none. It is the same for any optimiser."""
+    objective = evaluator.objective
+    if objective.penalty is None:
+        return 0.0
+    moved = starts + np.where(starts, starts / 2, 1) * np.random.default_rng(0).normal(size=starts.shape)
+    sizes = np.abs(objective.penalty.at(objective.layout, moved))
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+def _spread_of_data(evaluator: Evaluator) -> tuple[float, float]:
+    """For a curve, the loss of the best constant, and the rounding of a residual."""
+    if not isinstance(evaluator.objective.loss, LeastSquares):
+        return 0.0, 0.0
+    _, y, *sigma = evaluator.data
+    weights = sigma[0] ** -2.0 if sigma else np.ones_like(y)
+    variance, square = (np.mean(weights * (y - level) ** 2) for level in (np.average(y, weights=weights), 0))
+    return float(max(variance, 1e-24 * square) if np.ptp(y) else square), float(np.finfo(float).eps * np.sqrt(square))
+
+
+@np.errstate(all="ignore")
+def _spread_of_losses(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray) -> float:
+    """Among the better starts. Where they are too alike to say, it is how far the loss falls from the best one."""
+    best, lowest, free = starts[losses.argmin()], losses.min(), evaluator.objective.free
+    spread, rounding = np.quantile(losses, 0.25) - lowest, 1e-12 * abs(lowest)
+    moves = np.zeros((len(free), 2, len(_DISTANCES), len(best)))
+    moves[np.arange(len(free)), :, :, free] = [_DISTANCES, -_DISTANCES]
+    changes = (
+        np.array([evaluator.losses(np.clip(best + along, *evaluator.objective.limits)) for along in moves]) - lowest
+    )
+    # Along each parameter, as far as the loss first turns up. A fall that never ends has no size.
+    turned = np.logical_or.accumulate(~(changes <= np.minimum.accumulate(changes, axis=2) + rounding), axis=2)
+    falls = -np.where(turned, 0, changes).min(axis=2)[turned[:, :, -1] & np.isfinite(changes).all(axis=2)]
+    # At a minimum nothing falls, and the starts' own size is all that there is to go by.
+    reach = np.searchsorted(_DISTANCES, np.where(best[free] != 0, np.minimum(np.abs(best[free]) / 2, 1), np.nan))
+    around = np.abs(changes[np.arange(len(free)), :, np.minimum(reach, len(_DISTANCES) - 1)])[best[free] != 0]
+    at_one = np.abs(changes[:, :, np.searchsorted(_DISTANCES, 1)])
+    sizes = [max(spread, falls.max(initial=0), 1e-3 * _least(around)), np.ptp(losses), _least(at_one)]
+    return float(next((size for size in sizes if size > 1e3 * rounding), max(1.0, 1e3 * rounding)))
+
+
+def _least(changes: np.ndarray) -> float:
+    usable = changes[np.isfinite(changes) & (changes > 0)]
+    return float(usable.min()) if len(usable) else 0.0
+
+
+def _unit(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray, index: int, goals: np.ndarray) -> float:
+    """How far a parameter must move to have an effect as large as the loss's scale, or all the effect that it can.
+
+    This is found by trying distances, since on a plateau the derivatives say nothing of how far off its edge is.
+    """
+    shifts = np.zeros((2, len(_DISTANCES), starts.shape[1]))
+    shifts[:, :, index] = [_DISTANCES, -_DISTANCES]
+    moved = starts[:, None, None] + shifts
+    with np.errstate(all="ignore"):
+        if isinstance(evaluator.objective.loss, LeastSquares):
+            effects = 2 * evaluator.prediction_changes(starts[:, None, None], moved).mean(axis=1)
+            rounding = 1e-26 * (np.abs(losses) + 10 * goals)[:, None]
+        else:
+            around = evaluator.losses(moved)
+            effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
+            rounding = 1e-12 * (np.abs(around).max(axis=1) + 10 * goals[:, None])
+        effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
+    found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]
+    size = float(np.abs(starts[:, index]).max())
+    return max(float(np.quantile(found, 0.25)), 1e-9 * size) if found else size or 1.0
+
+
+def _reach(effect: np.ndarray, goal: float) -> float | None:
+    with np.errstate(all="ignore"):
+        ratio = effect[1:] / effect[:-1]
+        stalls = effect[4:] < 4 * effect[2:-2]
+    # A phase, say, has its full effect within a turn. Rounding levels off too, but not after a steady rise.
+    rose = (ratio > 5) & (effect[:-1] > 0)
+    levels_off = np.concatenate([[False] * 3, rose[:-3] & rose[1:-2] & stalls, [False]])
+    ends = np.flatnonzero((effect >= goal) | levels_off)
+    if not len(ends) or not ends[0]:
+        return None
+    far = ends[0]
+    if effect[far] < goal or not effect[far - 1]:
+        return float(_DISTANCES[far - 1])
+    # Between two distances, the effect is taken to be quadratic. The goal is a tenth of the scale.
+    return float(np.sqrt(10) * min(_DISTANCES[far - 1] * np.sqrt(goal / effect[far - 1]), _DISTANCES[far]))
