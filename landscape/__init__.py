@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from landscape.errors import InputError as InputError
-    from landscape.fitting.diagnosis import diagnose as diagnose
     from landscape.io.files import load as load
     from landscape.jobs.atlas import Atlas as Atlas
     from landscape.jobs.basins import basins as basins
     from landscape.jobs.boundary import boundary as boundary
     from landscape.jobs.compare import compare as compare
     from landscape.jobs.descend import descend as descend
+    from landscape.jobs.diagnose import diagnose as diagnose
+    from landscape.jobs.functions import descent_fn as descent_fn
+    from landscape.jobs.functions import loss_fn as loss_fn
     from landscape.jobs.grid import grid as grid
     from landscape.jobs.path import path as path
+    from landscape.measures.basin_entropy import basin_entropy as basin_entropy
     from landscape.measures.robustness import robustness as robustness
-    from landscape.measures.uncertainty_exponent import basin_entropy as basin_entropy
     from landscape.measures.uncertainty_exponent import uncertainty_exponent as uncertainty_exponent
     from landscape.networks.barrier import barrier as barrier
     from landscape.networks.curvature import hessian_plane as hessian_plane
@@ -44,8 +46,8 @@ if TYPE_CHECKING:
     from landscape.results.stability import stability_limit as stability_limit
     from landscape.results.status import Outcome as Outcome
     from landscape.results.status import Status as Status
-    from landscape.sweep.executor import supervised as supervised
     from landscape.sweep.sampling import sample as sample
+    from landscape.sweep.supervision import supervised as supervised
 
 _HOMES = {
     "Atlas": "jobs.atlas",
@@ -55,19 +57,21 @@ _HOMES = {
     "Problem": "problems.problem",
     "Status": "results.status",
     "barrier": "networks.barrier",
-    "basin_entropy": "measures.uncertainty_exponent",
+    "basin_entropy": "measures.basin_entropy",
     "basins": "jobs.basins",
     "batches": "optimisers.batches",
     "boundary": "jobs.boundary",
     "compare": "jobs.compare",
     "curve": "problems.curves",
     "descend": "jobs.descend",
-    "diagnose": "fitting.diagnosis",
+    "descent_fn": "jobs.functions",
+    "diagnose": "jobs.diagnose",
     "grid": "jobs.grid",
     "hessian_plane": "networks.curvature",
     "hessian_trace": "networks.curvature",
     "line_between": "networks.slices",
     "load": "io.files",
+    "loss_fn": "jobs.functions",
     "open_problem": "problems.sources",
     "path": "jobs.path",
     "plane_through": "networks.slices",
@@ -84,7 +88,7 @@ _HOMES = {
     "sinusoid": "problems.curves",
     "spectral_density": "networks.curvature",
     "stability_limit": "results.stability",
-    "supervised": "sweep.executor",
+    "supervised": "sweep.supervision",
     "train": "networks.train",
     "uncertainty_exponent": "measures.uncertainty_exponent",
 }

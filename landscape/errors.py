@@ -1,6 +1,8 @@
-"""The one exception for input that the user can put right."""
+"""The one exception for input that the user can put right, and the wording of its messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Real
 
 
@@ -24,3 +26,26 @@ def whole_number(name: str, value: object, least: int = 1, most: int = 2**53) ->
 def brief(error: BaseException) -> str:
     """Another library's exception, in one line."""
     return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}"
+
+
+_on_the_command_line = ContextVar("on_the_command_line", default=False)
+
+
+@contextmanager
+def on_the_command_line() -> Iterator[None]:
+    """Within this, messages name a command's flags and not a function's arguments."""
+    token = _on_the_command_line.set(True)
+    try:
+        yield
+    finally:
+        _on_the_command_line.reset(token)
+
+
+def worded(python: str, command: str) -> str:
+    """A part of a message, in the words of the interface that was called."""
+    return command if _on_the_command_line.get() else python
+
+
+def option(name: str) -> str:
+    """An argument that has a flag of the same name."""
+    return worded(name, f"--{name}")

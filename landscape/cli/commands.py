@@ -105,8 +105,8 @@ def basins(context: typer.Context) -> None:
 @o.takes(o.PROBLEM, o.OPTIMISER, o.JSON, o.THREADS)
 def diagnose(context: typer.Context) -> None:
     """Say why your start and optimiser miss the best fit, and what to change. The default optimiser is lm."""
+    from landscape.fitting.diagnosis import diagnosis_as_json
     from landscape.results.findings import NO_FIT
-    from landscape.results.records import diagnosis_as_json
 
     request = _request(context)
     diagnosis = ls.diagnose(request.problem, request.chosen_descent(), **request.options("threads"))

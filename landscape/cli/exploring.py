@@ -11,7 +11,7 @@ import typer
 from landscape.cli.request import Request
 from landscape.errors import InputError, listing
 from landscape.explorer.access import forwarding_page, own_token
-from landscape.explorer.command import Job
+from landscape.explorer.command import Command
 from landscape.explorer.reopening import reopened
 from landscape.explorer.server import listen, serve
 from landscape.explorer.subject import Live, Subject
@@ -50,5 +50,5 @@ def _subject(request: Request) -> Subject:
         return reopened(request.loaded(), Path(given["source"]), origin, given["colour"], given["threads"])
     if given["problem"]:
         raise InputError("--problem is for a saved result, as in: explore map.nc --problem mine.py:problem.")
-    job = Job(given["source"], request.opened, request.problem, request.descent(), given["penalty"] or ())
+    job = Command(given["source"], request.opened, request.problem, request.descent(), given["penalty"] or ())
     return Live.of(job, request.varied(CELLS), given["colour"], **request.options("seeds", "within", "threads"))

@@ -11,7 +11,7 @@ import typer
 
 from landscape.cli.cache import keep_compiled_code
 from landscape.cli.commands import app
-from landscape.errors import InputError
+from landscape.errors import InputError, on_the_command_line
 
 INTERRUPTED = 130
 _SPELLINGS = str.maketrans({"≤": "<=", "−": "-", "–": "-", "…": "...", "×": "x", "·": "*", "²": "^2", "±": "+-"})
@@ -20,7 +20,8 @@ _SPELLINGS = str.maketrans({"≤": "<=", "−": "-", "–": "-", "…": "...", "
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit status."""
     try:
-        return app(list(arguments), prog_name="landscape", standalone_mode=False) or 0
+        with on_the_command_line():
+            return app(list(arguments), prog_name="landscape", standalone_mode=False) or 0
     except InputError as error:
         message = str(error)
     except typer.TyperException as error:

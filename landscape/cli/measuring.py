@@ -11,11 +11,10 @@ import xarray as xr
 import landscape as ls
 from landscape.cli.inputs import blaming, number, split
 from landscape.errors import InputError, listing
-from landscape.io.files import dumped
-from landscape.measures.uncertainty_exponent import BOX, Entropies
+from landscape.measures.basin_entropy import BOX, Entropies
 from landscape.results import schema, summary
 from landscape.results.columns import columns
-from landscape.results.records import curve_record
+from landscape.results.records import dumped, of_variables
 from landscape.results.reports import MAX_MINIMA, percent
 from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status
@@ -69,7 +68,7 @@ class Measures:
         record: dict[str, Any] = {"box": self.box, "basin_entropy": None, "boundary_basin_entropy": None}
         if isinstance(self.entropies, Entropies):
             record |= {"basin_entropy": self.entropies.basin, "boundary_basin_entropy": self.entropies.boundary}
-        record["uncertainty"] = curve_record(self.fit) if isinstance(self.fit, xr.Dataset) else None
+        record["uncertainty"] = of_variables(self.fit) if isinstance(self.fit, xr.Dataset) else None
         record["minima"] = self.minima.reset_index().to_dict("records")
         return dumped(record | {"settings": schema.settings(self.result)})
 

@@ -18,7 +18,8 @@ from landscape.cli.outputs import Destination
 from landscape.errors import InputError, listing
 from landscape.plots.export import ANIMATION_SUFFIXES
 from landscape.results.findings import NO_FIT, failure
-from landscape.results.reports import report
+from landscape.results.records import as_json
+from landscape.results.reports import as_text
 from landscape.results.schema import WITHIN
 
 _SHARED_SETTINGS = ("learning_rate", "momentum", "steps", "batch_size", "seed", "schedule", "precision")
@@ -60,14 +61,14 @@ class Request:
 
     @cached_property
     def problem(self) -> "ls.Problem":
-        from landscape.problems.curves import LeastSquares, check_fittable  # with JAX, which `export` does without
+        from landscape.problems.curves import check_fittable, is_curve  # with JAX, which `export` does without
 
         problem = self.opened
         for formula in self.given["penalty"] or []:
             problem = problem.with_penalty(formula)
         problem = inputs.with_values(problem, self.given["sets"], self.given["fix"], self._varied_names)
         problem = inputs.with_bounds(problem, self.given["bound"])
-        if isinstance(problem.loss, LeastSquares) and self.command != "grid":
+        if is_curve(problem) and self.command != "grid":
             check_fittable(problem)
         return problem
 
@@ -136,7 +137,7 @@ class Request:
         return result
 
     def print(self, result: xr.Dataset) -> None:
-        typer.echo(report(result, self.given["as_json"]))
+        typer.echo(as_json(result) if self.given["as_json"] else as_text(result))
 
     def write(self, result: xr.Dataset) -> None:
         self.destination.write(result, **self.options("surface", "colour", "over"))

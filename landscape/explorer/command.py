@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import landscape as ls
 from landscape.explorer.knobs import RUN_SETTINGS
 from landscape.explorer.view import Span
-from landscape.planning.plan import PREFIX
+from landscape.planning.run_spec import PREFIX
 
 _FLAGS = {"learning_rate": "--lr", "momentum": "--momentum"}
 
 
 @dataclass(frozen=True)
-class Job:
+class Command:
     source: str
     """As it is typed."""
     original: "ls.Problem"
@@ -23,7 +23,7 @@ class Job:
     penalties: Sequence[str] = ()
     """Those that were added to the original's."""
 
-    def changed(self, values: Mapping[str, float | None], axes: Sequence[str]) -> "Job":
+    def changed(self, values: Mapping[str, float | None], axes: Sequence[str]) -> "Command":
         """With these sliders' values, and without the optimiser's own values for the axes."""
         index = self.problem.layout.index
         starts = {name: value for name, value in values.items() if name in index and value is not None}
@@ -47,7 +47,7 @@ class Job:
 
     def _problem_options(self, axes: list[str]) -> list[tuple[str, str]]:
         problem, original = self.problem, self.original
-        options = [(f"--{name}", value) for name, value in original.origin.items() if name != "source"]
+        options = [(f"--{name}", value) for name, value in original.description.origin.items() if name != "source"]
         options += [("--penalty", formula) for formula in self.penalties]
         untouched = original.start
         for name, value in problem.start.items():
@@ -61,8 +61,12 @@ class Job:
 
     def _optimiser_options(self, axes: list[str]) -> list[tuple[str, str]]:
         descent, options = self.descent, [("--optimizer", self.descent.name)]
-        for name, value in descent.arguments.items():
-            if name in axes or PREFIX + name in axes or (descent.is_sgd and (name == "nesterov" or value == 0)):
+        for name, value in descent.own_arguments.items():
+            if (
+                name in axes
+                or PREFIX + name in axes
+                or (name == "momentum" and value == 0 and descent.nominal_family.follows_flow)
+            ):
                 continue
             text = _number(value) if isinstance(value, float) and descent.is_real_number(name) else str(value)
             options.append((_FLAGS[name], text) if name in _FLAGS else ("--arg", f"{name}={text}"))

@@ -11,9 +11,10 @@ import numpy as np
 import landscape as ls
 from landscape.errors import InputError
 from landscape.explorer.view import CELLS, MAX_CELLS, Span
-from landscape.fitting.default_axes import default_axes, with_starts_from_data
-from landscape.planning.plan import PREFIX
-from landscape.problems.curves import LeastSquares, waves_of
+from landscape.fitting.default_axes import default_axes
+from landscape.planning.run_spec import PREFIX
+from landscape.problems.adapting import with_starts_from_data
+from landscape.problems.curves import is_curve, waves_of
 from landscape.problems.planes import Slice
 from landscape.results.schema import axis_for
 from landscape.sweep.axes import range_of
@@ -90,13 +91,13 @@ def parameter_knobs(problem: "ls.Problem", original: "ls.Problem", ranges: Mappi
 def optimisers(problem: "ls.Problem", descent: "ls.Descent") -> dict[str, "ls.Descent"]:
     """The user's optimiser, and the usual others with those of its settings that they can take."""
     offered = {descent.name: descent}
-    for name in [*_OPTIMISERS, *["lm"] * isinstance(problem.loss, LeastSquares)]:
+    for name in [*_OPTIMISERS, *["lm"] * is_curve(problem)]:
         other = ls.Descent(name)
-        shared = ("precision",) if other.searches_lines else (*RUN_SETTINGS, "schedule", "precision")
+        shared = ("precision",) if other.nominal_family.is_monotone else (*RUN_SETTINGS, "schedule", "precision")
         settings = {key: getattr(descent, key) for key in shared}
-        if not other.searches_lines:
+        if not other.nominal_family.is_monotone:
             settings["learning_rate"] = descent.arguments.get("learning_rate")
-        if other.is_sgd:
+        if "momentum" in other.arguments:
             settings["momentum"] = descent.arguments.get("momentum") or _USUAL_MOMENTUM * (name == "nesterov")
         offered.setdefault(name, ls.Descent(name, **settings))
     return offered
@@ -119,7 +120,7 @@ def optimiser_knobs(
             knobs.append(_argument_knob(name, 0.0))
     most = max(_MAX_STEPS, descent.steps or 0)
     knobs.append(Knob("steps", "optimiser", descent.steps, 10, 1e5, 2, True, 0, most, True, False, "automatic"))
-    if (rows := problem.points or 0) > 1 and not descent.is_lm:
+    if (rows := problem.points or 0) > 1 and not descent.nominal_family.needs_residuals:
         size, last = descent.batch_size, descent.seed + max(seeds or _SEEDS, 2) - 1
         knobs += [
             Knob("batch_size", "optimiser", size, 1, rows, MAX_BATCH_SIZES, True, 1, whole=True, blank="all points"),

@@ -14,12 +14,12 @@ import landscape as ls
 from landscape.errors import InputError
 from landscape.explorer.subject import Sheet
 from landscape.explorer.view import MAX_CELLS, View
-from landscape.io.files import dumped
-from landscape.planning.plan import ROUNDINGS_APART
+from landscape.planning.precision import ROUNDINGS_APART, roundings_apart
 from landscape.plots.losses import COLOURS, loss_norm
 from landscape.plots.measures import MEASURES, Shading
 from landscape.plots.style import GREYS, Palette, lasting_colours
 from landscape.results import schema, scores, summary
+from landscape.results.records import dumped
 from landscape.results.status import Status
 
 _LEVELS = 32
@@ -45,7 +45,7 @@ def packed(record: dict[str, Any], arrays: Mapping[str, Any] | None = None) -> b
 def picture(sheet: Sheet, view: View, result: xr.Dataset) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Both panels of one stage, and all that the page says about them."""
     shown, settings = _in_view(result, view), schema.settings(result)
-    palette, descent = Palette.of(shown), next(iter(schema.descents(result).values()))
+    palette, descent = Palette.of(shown), schema.first_descent(result)
     computed = shown["computed"].values if "computed" in shown else np.ones(shown["basin"].shape, bool)
     paint = palette.outcome.values
     arrays = {
@@ -166,7 +166,8 @@ def _starts(settings: Mapping[str, Any]) -> dict[str, float | None]:
 
 
 def _precision_warning(sheet: Sheet, precision: str) -> str:
-    if sheet.note or not sheet.chart or (apart := sheet.chart.plan.roundings_apart(precision)) >= ROUNDINGS_APART:
+    plan = sheet.chart and sheet.chart.plan
+    if sheet.note or not plan or (apart := roundings_apart(plan, precision, plan.reference_axes)) >= ROUNDINGS_APART:
         return ""
     return (
         f"Precision is running out: neighbouring cells are {apart:.2g} rounding steps of {precision} apart, "

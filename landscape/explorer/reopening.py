@@ -11,11 +11,13 @@ import xarray as xr
 
 import landscape as ls
 from landscape.errors import InputError
-from landscape.explorer.command import Job
+from landscape.explorer.command import Command
 from landscape.explorer.subject import Frozen, Live, Subject
 from landscape.plots.reducing import reduced
 from landscape.problems.sources import BUILT_IN
 from landscape.results import schema, summary
+from landscape.results.kinds import kind_of
+from landscape.results.settings import DescentSettings
 from landscape.results.status import Status
 from landscape.sweep.axes import even_values
 
@@ -25,9 +27,8 @@ _POINTS_CHECKED = 16
 def reopened(result: xr.Dataset, path: Path, given: Mapping[str, str], colour: str, threads: int | None) -> Subject:
     """`given` holds any arguments of `open_problem` with which the user overrides the recorded ones."""
     schema.check_whole(result)
-    if (kind := result.attrs["kind"]) in (*schema.CURVES, "training"):
-        what = "a fitted exponent" if kind == "uncertainty" else f"a result of {kind}"
-        raise InputError(f"{path} holds {what}, and no map of basins. Draw it with export.")
+    if not (kind := kind_of(result)).can_rerun:
+        raise InputError(f"{path} holds {kind.noun}, and no map of basins. Draw it with export.")
     if "preferred_chunks" in schema.per_run(result).encoding:
         result = reduced(result).load()
     if "optimizer" in result.dims:
@@ -51,7 +52,7 @@ def reopened(result: xr.Dataset, path: Path, given: Mapping[str, str], colour: s
 
 
 def _as_map(result: xr.Dataset) -> xr.Dataset | None:
-    if result.attrs["kind"] not in ("basins", "comparison") or "start" in result.dims:
+    if not kind_of(result).is_map or "start" in result.dims:
         return None
     flat = result.squeeze([name for name in result["basin"].dims if result.sizes[name] == 1])
     names = list(flat["basin"].dims)
@@ -81,7 +82,7 @@ def _source(path: Path, record: Mapping[str, Any], given: Mapping[str, str]) -> 
     return source, ls.open_problem(source, **origin | {key: value for key, value in given.items() if key != "source"})
 
 
-def _job(result: xr.Dataset, source: str, original: "ls.Problem") -> Job:
+def _job(result: xr.Dataset, source: str, original: "ls.Problem") -> Command:
     settings, problem = schema.settings(result), original
     record = settings["problem"]
     own = original.penalty.text if original.penalty else ""
@@ -98,14 +99,16 @@ def _job(result: xr.Dataset, source: str, original: "ls.Problem") -> Job:
         {name: value for name, value in starts.items() if name not in unset or name in record["fixed"]}
     )
     problem = replace(problem, fixed=frozenset(record["fixed"]))
-    problem = problem.bound({n: tuple(span) for n, span in record.get("bounds", {}).items() if n not in problem.bounds})
+    problem = problem.bound(
+        {n: (low, high) for n, (low, high) in record.get("bounds", {}).items() if n not in problem.bounds}
+    )
     if not _has_the_same_loss(result, problem):
         raise InputError(f"The loss of {source} is not the one in this result: its data or its model has changed.")
-    return Job(source, original, problem, _descent(result), [penalty] if penalty else [])
+    return Command(source, original, problem, _descent(result), [penalty] if penalty else [])
 
 
-def _descent_record(result: xr.Dataset) -> dict[str, Any]:
-    return next(iter(schema.descents(result).values()), {})
+def _descent_record(result: xr.Dataset) -> DescentSettings:
+    return next(iter(schema.descents(result).values()), DescentSettings())
 
 
 def _descent(result: xr.Dataset) -> "ls.Descent":
@@ -136,7 +139,10 @@ def _has_the_same_loss(result: xr.Dataset, problem: "ls.Problem") -> bool:
     expected = losses.values.ravel()[index]
     unbounded = replace(problem, bounds={})  # a float32 end may round past a bound
     settings = schema.settings(result)
-    options = {"precision": settings.get("precision", "float64"), "batch_size": settings.get("batch_size")}
+    options: dict[str, Any] = {
+        "precision": settings.get("precision", "float64"),
+        "batch_size": settings.get("batch_size"),
+    }
     found = [ls.grid(unbounded.start_at(row), {}, **options).loss.item() for row in points.to_dict("records")]
     scale = _descent_record(result).get("loss_scale", np.abs(expected).max())
     tolerance = 1e-6 if options["precision"] == "float64" else 1e-4

@@ -13,7 +13,7 @@ import xarray as xr
 
 import landscape as ls
 from landscape.errors import InputError, listing, whole_number
-from landscape.explorer.command import Job
+from landscape.explorer.command import Command
 from landscape.explorer.knobs import MAX_BATCH_SIZES, Knob, optimiser_knobs, optimisers, parameter_knobs
 from landscape.explorer.opening import around_best_fit
 from landscape.explorer.view import Shade, View
@@ -37,7 +37,7 @@ class Sheet:
 
 @dataclass(eq=False)
 class Live:
-    job: Job
+    job: Command
     ranges: Mapping[str, np.ndarray]
     """Of the sliders, and of the axes at their widest. The page begins on the first two."""
     colour: str = "outcome"
@@ -52,7 +52,7 @@ class Live:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @staticmethod
-    def of(job: Job, ranges: Mapping[str, np.ndarray], colour: str, **options: Any) -> "Live":
+    def of(job: Command, ranges: Mapping[str, np.ndarray], colour: str, **options: Any) -> "Live":
         """Whatever the first view would be refused for is refused now."""
         if "seeds" in options:
             whole_number("seeds", options["seeds"])
@@ -105,7 +105,7 @@ class Live:
         problem = self.job.problem
         return {
             "title": problem.name,
-            "labels": problem.labels,
+            "labels": problem.description.labels,
             "home": self.home.model_dump(),
             "knobs": {name: list(map(asdict, knobs.values())) for name, knobs in self.knobs.items()},
             "shades": get_args(Shade),
@@ -144,7 +144,7 @@ class Live:
             return Sheet(lambda: [atlas.coloured(saved)], command, chart, "the saved map")
         return Sheet(chart.stages, command, chart)
 
-    def _new_atlas(self, job: Job, whole: list[Any], refine: bool, within: float | None) -> "ls.Atlas":
+    def _new_atlas(self, job: Command, whole: list[Any], refine: bool, within: float | None) -> "ls.Atlas":
         axes, earlier = {span.name: span.values() for span in whole}, next(iter(self._atlases.values()), None)
         options: dict[str, Any] = {"within": within, "colours_of": earlier, "threads": self.threads, "progress": False}
         atlas = ls.Atlas(job.problem, axes, job.descent, refine=refine, **options)

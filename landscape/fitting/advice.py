@@ -1,19 +1,18 @@
 """Changes that make a run reach the best fit. Each is run before it is offered."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from landscape.jobs.basins import basins
 from landscape.optimisers.descent import Descent
-from landscape.problems.curves import waves_of
+from landscape.problems.curves import structure_of
 from landscape.problems.problem import Problem
 from landscape.results import scores
-from landscape.sweep.executor import Execution
 
 _ARRIVED = 1e-4  # of the loss's scale
 _MAX_PAIRED = 6
@@ -34,10 +33,11 @@ class TrialRuns:
     best: dict[str, float]
     loss: float
     scale: float
-    execution: Execution
+    basins: Callable[[Problem, Any, Descent], xr.Dataset]
+    """The job that labels runs."""
 
     def run(self, problem: Problem, descent: Descent, starts: pd.DataFrame | None = None) -> xr.Dataset:
-        return basins(problem, {} if starts is None else starts, descent, **asdict(self.execution))
+        return self.basins(problem, {} if starts is None else starts, descent)
 
     def in_best_basin(self, runs: xr.Dataset) -> np.ndarray:
         """A run that ends as low as the best counts too, since the best may be a place that no label names."""
@@ -84,8 +84,8 @@ class TrialRuns:
     def _target(self, problem: Problem, start: dict[str, float]) -> dict[str, float]:
         """The best fit, with each phase on the turn that is nearest to the start's."""
         target = dict(self.best)
-        for wave in waves_of(problem):
-            if wave.phase and wave.phase not in problem.taken_literally and np.isfinite(turn := wave.turn(target)):
+        for wave in structure_of(problem).shiftable_waves:
+            if wave.phase and np.isfinite(turn := wave.turn(target)):
                 target[wave.phase] += turn * np.round((start[wave.phase] - target[wave.phase]) / turn)
         return target
 

@@ -1,34 +1,21 @@
-"""Starts and axes for a user who gave none."""
+"""Axes for a user who gave none."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
-from landscape.errors import InputError
+from landscape.errors import InputError, worded
 from landscape.fitting.frequencies import STARTS_PER_WELL, Scan, scannable_waves
-from landscape.formulas.waves import Wave, find_offset
-from landscape.problems.curves import columns_of, tree_of, waves_of
+from landscape.formulas.waves import Wave
+from landscape.problems.adapting import typical_amplitude
+from landscape.problems.curves import columns_of, waves_of
 from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem
 
 SIDE = 256
 _MAX_SCAN_WORK = 3e8  # frequencies × points, which 10,000 evenly spaced points stay under
 _MAP_WORK = 1.2e7  # starts × points, about five seconds' worth
-
-
-def _amplitude_of(problem: Problem) -> float:
-    return math.sqrt(2) * float(np.std(problem.data[1])) or 1.0
-
-
-def with_starts_from_data(problem: Problem) -> Problem:
-    """Start a sinusoid's unset amplitude and offset at the spread and the mean of the data."""
-    tree = tree_of(problem.loss)
-    if tree is None or not (waves := waves_of(problem)):
-        return problem
-    values = {wave.amplitude: _amplitude_of(problem) for wave in waves}
-    values[find_offset(tree, problem.fixed | columns_of(problem).keys())] = float(np.mean(problem.data[1]))
-    free = problem.unset - problem.bounds.keys()
-    return problem.start_at({name: value for name, value in values.items() if name and name in free})
 
 
 def default_axes(problem: Problem, side: int = SIDE) -> dict[str, np.ndarray]:
@@ -65,22 +52,24 @@ def frequencies_to_scan(problem: Problem, name: str, low: float, high: float) ->
     return math.ceil(STARTS_PER_WELL * wells) if np.isfinite(wells) else 0
 
 
-def frequency_scan(problem: Problem, wave: Wave) -> np.ndarray:
-    """Values of the wave's frequency parameter that enter every well up to the data's typical Nyquist frequency."""
+def frequency_scan(problem: Problem, wave: Wave) -> Scan:
+    """One that enters every well up to the data's typical Nyquist frequency."""
     scan = Scan.of(problem, wave)
-    count = max(math.ceil(scan.typical_nyquist / scan.step), SIDE)
+    count, name = max(math.ceil(scan.typical_nyquist / scan.step), SIDE), wave.frequency
     if count * len(problem.data[1]) > _MAX_SCAN_WORK:
         raise InputError(
             f"A map up to the Nyquist frequency needs {count:,} frequencies for {len(problem.data[1]):,} points, and "
-            f"their product may be {_MAX_SCAN_WORK:.0e} at most. Give a range with --vary {wave.frequency}=LOW:HIGH:N."
+            f"their product may be {_MAX_SCAN_WORK:.0e} at most. "
+            + worded(f"Give an axis of {name}.", f"Give a range with --vary {name}=LOW:HIGH:N.")
         )
-    return np.sort(wave.frequency_for(np.linspace(0, scan.typical_nyquist, count + 1)[1:], problem.start))
+    return replace(scan, first=scan.typical_nyquist / count, step=scan.typical_nyquist / count, count=count)
 
 
 def _amplitude_and_frequency(problem: Problem, wave: Wave, most_rows: int) -> dict[str, np.ndarray]:
     assert wave.frequency is not None
-    scan = frequency_scan(problem, wave)
+    whole = frequency_scan(problem, wave)
+    scan = np.sort(whole.values(np.arange(whole.count)))
     if not wave.amplitude:
         return {wave.frequency: scan}
     rows = int(np.clip(_MAP_WORK / (len(scan) * len(problem.data[1])), 3, most_rows))
-    return {wave.amplitude: _amplitude_of(problem) * np.linspace(0.1, 1.5, rows), wave.frequency: scan}
+    return {wave.amplitude: typical_amplitude(problem) * np.linspace(0.1, 1.5, rows), wave.frequency: scan}

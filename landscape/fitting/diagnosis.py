@@ -1,26 +1,23 @@
 """Why one run misses the best fit, in a few plain lines."""
 
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from landscape.errors import listing
+from landscape.errors import listing, option, worded
 from landscape.fitting.advice import Advice, TrialRuns, with_rate
 from landscape.fitting.frequencies import scannable_waves
-from landscape.jobs.basins import basins
-from landscape.jobs.inputs import checked_axes
 from landscape.optimisers.descent import Descent
-from landscape.planning.plan import make_plan
-from landscape.problems.curves import LeastSquares, columns_of
+from landscape.problems.curves import columns_of, is_curve
 from landscape.problems.problem import Problem
 from landscape.results import schema, scores, summary
-from landscape.results.stability import stability_limit
+from landscape.results.records import dumped, run_records
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
-from landscape.sweep.executor import Execution
 
 _BADLY_SCALED = 1e4
 
@@ -62,32 +59,18 @@ class Diagnosis:
         return "\n".join(lines)
 
 
-def diagnose(
-    problem: Problem, descent: Descent | None = None, *, threads: int | None = None, progress: bool | None = None
+def explain(
+    problem: Problem, descent: Descent, run: xr.Dataset, overview: xr.Dataset, basins: Callable[..., xr.Dataset]
 ) -> Diagnosis:
-    """Run the optimiser from the problem's own start, and say what goes wrong and what to change.
-
-    For a curve, the optimiser is by default Levenberg–Marquardt, the method of `curve_fit`.
-
-    >>> import landscape as ls
-    >>> found = ls.diagnose(ls.sinusoid().start_at(b=2))
-    >>> list(found.causes), found.advice[0].problem.start["b"] < 1.5
-    (['wrong basin'], True)
-    """
-    execution, axes = Execution(None, threads, progress), checked_axes(problem, {})
-    is_curve = isinstance(problem.loss, LeastSquares)
-    descent = descent or (Descent("lm") if is_curve else Descent())
-    make_plan(problem, axes, descent)
-    mapper = basins(replace(problem, ranges={}) if is_curve else problem, report=False, **asdict(execution))
-    run = basins(problem, {}, descent, **asdict(execution))
+    """From the user's own labelled `run`, and an `overview` that has the best fit. Changes are tried with `basins`."""
     found = min(
-        (result for result in (mapper, run) if result.sizes["minimum"]),
+        (result for result in (overview, run) if result.sizes["minimum"]),
         key=lambda r: r["minimum_loss"].values[0],
         default=None,
     )
-    scale = schema.descents(mapper)[""]["loss_scale"]
+    scale = schema.descents(overview)[""]["loss_scale"]
     lowest = min(
-        (record for result in (mapper, run) if (record := schema.settings(result).get("lowest"))),
+        (record for result in (overview, run) if (record := schema.settings(result).get("lowest"))),
         key=lambda record: record["loss"],
         default={"loss": np.inf, "status": ""},
     )
@@ -111,7 +94,7 @@ def diagnose(
         losses, params = summary.without_noise(found)
         best, loss = dict(zip(problem.layout.names, params[0].tolist(), strict=True)), float(losses[0])
         sharpness, digits = found["minimum_sharpness"].values[0], summary.digits_of(found, 6)[0]
-    trials = TrialRuns(best, loss, scale, execution)
+    trials = TrialRuns(best, loss, scale, basins)
     case = _Case(problem, descent, run, trials, sharpness)
     case.examine()
     return Diagnosis(
@@ -140,11 +123,7 @@ class _Case:
 
     @property
     def limit(self) -> float | None:
-        if not (self.descent.is_sgd and self.rate and self.sharpness > 0):
-            return None
-        return float(
-            stability_limit(self.sharpness, self.descent.arguments["momentum"], self.descent.name == "nesterov")
-        )
+        return self.descent.stability_limit(float(self.sharpness)) if self.rate and self.sharpness > 0 else None
 
     def examine(self) -> None:
         if self.trials.arrived(self.run):
@@ -185,7 +164,7 @@ class _Case:
         )
         highest = min(self.limit or np.inf, self.rate) / 2
         for lower in (with_rate(self.descent, highest / 10**power) for power in range(3)):
-            if self._offer(f"Lower the rate: --lr {lower.arguments['learning_rate']:g}", self.problem, lower):
+            if self._offer(f"Lower the rate: {_as_typed(lower)}", self.problem, lower):
                 return lower
         return with_rate(self.descent, highest)
 
@@ -216,14 +195,13 @@ class _Case:
     def _move_the_start(self, descent: Descent, run: xr.Dataset) -> None:
         if self.trials.in_best_basin(run):
             if descent.steps is not None:
-                self._offer("Give it more steps: leave out --steps", self.problem, replace(descent, steps=None))
+                self._offer(
+                    f"Give it more steps: leave out {option('steps')}", self.problem, replace(descent, steps=None)
+                )
             return
         if moved := self.trials.nearest_start(self.problem, descent, self.start):
-            options = [_as_options(moved)]
-            if descent is not self.descent:
-                rate = descent.arguments.get("learning_rate")
-                options.append(f"--lr {rate:g}" if rate else "--optimizer lm, with no rate")
-            text = f"Take the nearest start that works: {' '.join(options)}"
+            also = "" if descent is self.descent else worded(" and ", " ") + _as_typed(descent)
+            text = f"Take the nearest start that works: {_as_options(moved)}{also}"
             self.advice.append(Advice(text, self.problem.start_at(moved), descent))
 
     def _name_bad_scaling(self) -> None:
@@ -239,7 +217,7 @@ class _Case:
         if self.rate and len(free) > 1:
             at_best = self.trials.run(self.problem.start_at(best), with_rate(Descent(steps=0), 1e-300))
             units = schema.descents(at_best)[""]["units"]
-            keen, dull = min(units, key=units.get), max(units, key=units.get)
+            keen, dull = min(units, key=units.__getitem__), max(units, key=units.__getitem__)
             if (ratio := units[dull] / units[keen]) ** 2 > _BADLY_SCALED / 10:
                 faults.append(
                     f"the fit is {ratio:.2g} times as sensitive to {keen} as to {dull}, so no one rate suits both"
@@ -248,18 +226,21 @@ class _Case:
             self.causes["bad scaling"] = "; ".join(faults) + "."
 
     def _change_the_optimiser(self) -> None:
-        if isinstance(self.problem.loss, LeastSquares) and not self.descent.is_lm:
-            self._offer(
-                "Use an optimiser that needs no scaling: --optimizer lm, with no rate", self.problem, Descent("lm")
-            )
-        if self.rate or self.descent.is_lm:
-            self._offer("Let the problem be centred and scaled: --optimizer sgd, with no rate", self.problem, Descent())
-        if not self.advice and not self.descent.is_lm and isinstance(self.problem.loss, LeastSquares):
-            self._move_the_start(Descent("lm"), self.trials.run(self.problem, Descent("lm")))
+        is_scale_free, lm = self.descent.nominal_family.is_scale_free, Descent("lm")
+        may_be_scale_free = is_curve(self.problem) and not is_scale_free
+        if may_be_scale_free:
+            self._offer(f"Use an optimiser that needs no scaling: {_as_typed(lm)}", self.problem, lm)
+        if self.rate or is_scale_free:
+            self._offer(f"Let the problem be centred and scaled: {_as_typed(Descent())}", self.problem, Descent())
+        if may_be_scale_free and not self.advice:
+            self._move_the_start(lm, self.trials.run(self.problem, lm))
 
     def _name_luck(self) -> None:
         """Levenberg–Marquardt can leap off a plateau, by steps that rounding decides."""
-        if self.descent.is_lm and self.trials.run(self.problem, Descent(steps=0))["status"] == Status.FLAT:
+        if (
+            self.descent.nominal_family.is_scale_free
+            and self.trials.run(self.problem, Descent(steps=0))["status"] == Status.FLAT
+        ):
             self.causes["plateau"] = (
                 "the start is on one, or slopes down to one. This run got off it, but gradient descent stays, and so "
                 "may another least-squares program."
@@ -281,7 +262,16 @@ class _Case:
 
 
 def _as_options(start: dict[str, float]) -> str:
-    return " ".join(f"--set {name}={value!r}".removesuffix(".0") for name, value in start.items())
+    pairs = [f"{name}={value!r}".removesuffix(".0") for name, value in start.items()]
+    call = ", ".join(pairs) if all(name.isidentifier() for name in start) else repr(start)
+    return worded(f"start_at({call})", " ".join(f"--set {pair}" for pair in pairs))
+
+
+def _as_typed(descent: Descent) -> str:
+    """Its rate or, if it has none, its name."""
+    if rate := descent.arguments.get("learning_rate"):
+        return worded(f"learning_rate={rate:g}", f"--lr {rate:g}")
+    return worded(f'Descent("{descent.name}")', f"--optimizer {descent.name}") + ", with no rate"
 
 
 _ENDS = {
@@ -293,3 +283,26 @@ _ENDS = {
     Status.STALLED: ("stalled", "the optimiser rests away from any minimum of the loss, as weight decay makes it."),
     Status.UNRESOLVED: ("no rest", "the run has not come to rest in any one basin."),
 }
+
+
+def diagnosis_as_json(diagnosis: Diagnosis) -> str:
+    [run] = run_records(diagnosis.run)
+    advice = [
+        {
+            "text": item.text,
+            "start": item.problem.start,
+            "optimizer": item.descent.name,
+            "arguments": dict(item.descent.arguments),
+        }
+        for item in diagnosis.advice
+    ]
+    record = {
+        "reaches_best": diagnosis.reaches_best,
+        "causes": diagnosis.causes,
+        "advice": advice,
+        "run": run | {"start": schema.settings(diagnosis.run)["problem"]["start"]},
+        "best": {"loss": diagnosis.best_loss, "params": diagnosis.best_params},
+        "stability_limit": diagnosis.stability_limit,
+        "settings": schema.settings(diagnosis.run),
+    }
+    return dumped(record)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import orth
 
-from landscape.errors import InputError
+from landscape.errors import InputError, worded
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.waves import Wave
 from landscape.kernels.spectrum import fourier_sums
-from landscape.problems.curves import columns_of, waves_of
+from landscape.problems.curves import columns_of, structure_of, waves_of
 from landscape.problems.problem import Problem
 
 STARTS_PER_WELL = 5
@@ -61,7 +61,9 @@ class Scan:
     def of(problem: Problem, wave: Wave) -> "Scan":
         x = np.unique(columns_of(problem)["x"])
         if len(x) < 2:
-            raise InputError(f"{problem.labels[0]} is constant: it is {x[0]:g} in every row, so it has no frequency.")
+            raise InputError(
+                f"{problem.description.labels[0]} is constant: it is {x[0]:g} in every row, so it has no frequency."
+            )
         gaps, span, name = np.diff(x), np.ptp(x), str(wave.frequency)
         close = np.quantile(gaps, 0.1, method="lower")
         spacing = span / np.round(gaps / gaps[(gaps > close / 1.5) & (gaps < 1.5 * close)].mean()).sum()
@@ -84,9 +86,10 @@ class Scan:
             low, high = _bounded(wave, problem, high)
         count = max(math.ceil((high - low) / step), _MIN_FREQUENCIES)
         if count > MAX_FREQUENCIES:
+            example = worded(f"problem.bound({name}=(low, high))", f"--bound {name}=LOW:HIGH")
             raise InputError(
                 f"A scan of {name} needs {count:,} frequencies, and the limit is {MAX_FREQUENCIES:,}. "
-                f"Narrow it with --bound {name}=LOW:HIGH{'' if wave.phase else ', or give the wave a phase'}."
+                f"Narrow it with {example}{'' if wave.phase else ', or give the wave a phase'}."
             )
         step = (high - low) / count
         typical = nyquist or np.pi / np.median(gaps)
@@ -144,7 +147,7 @@ class Scan:
 
     def _other_terms(self, point: np.ndarray) -> np.ndarray:
         """The linear terms that do not depend on this frequency."""
-        linear = LinearPart.of(self.problem)
+        linear = LinearPart.of(structure_of(self.problem))
         if not linear.coefficients:
             return np.zeros((len(self.problem.data[1]), 0))
         pair = np.stack([point, point])

@@ -4,26 +4,31 @@ Those that enter linearly are solved for. For the rest, many guesses are tried a
 best few are settled. Then each point tries its neighbours' answers, so a well that was found anywhere is followed.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import qmc
 
 from landscape.fitting.default_axes import frequency_scan
 from landscape.fitting.frequencies import scannable_waves
-from landscape.fitting.guesses import within_bounds
-from landscape.formulas.centring import Centring, centred
+from landscape.fitting.guesses import Guesser, within_bounds
+from landscape.formulas.centring import Centring
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.simplest import with_wrapped_phases
-from landscape.jobs.inputs import points_at
 from landscape.kernels.settle import Scales, is_bottomless
+from landscape.planning.run_spec import PROBE_SIZE
 from landscape.planning.scales import measure_scales
-from landscape.problems.curves import waves_of
+from landscape.problems.adapting import centred
+from landscape.problems.curves import structure_of
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
 from landscape.sweep.evaluator import Evaluator
-from landscape.sweep.executor import Execution, checkpoint, gather, sweep
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.minimise import follow_flow
+from landscape.sweep.starts import points_at
+from landscape.sweep.supervision import checkpoint
 
 _GUESSES = (8, 1024)
 _GUESS_WORK = 2e7  # guesses × points of the sweep × rows of data
@@ -36,14 +41,14 @@ def profile_over(problem: Problem, axes: Axes, execution: Execution) -> dict[str
     """The loss at each point of the axes, and the `profile_params` that give it."""
     held = replace(problem, fixed=problem.fixed | axes.values.keys())
     working, centring = centred(held)
-    search = _Search(held, axes, LinearPart.of(held), centring, Evaluator.of(working, 4 * axes.size))
+    search = _Search(held, axes, LinearPart.of(structure_of(held)), centring, Evaluator.of(working, 4 * axes.size))
     bytes_each = 8 * (4 * len(search.guesses) + 40 * _SETTLED[1]) * problem.layout.size
-    best = gather(sweep(search.best_at, axes, execution, tile=16, bytes_each=bytes_each, title="Profiling"), axes.size)
+    best = Work(search.best_at, 16, bytes_each, "Profiling").rows(axes, execution)
     if not (search.is_exact or axes.paired):
         search.share_with_neighbours(best["point"], best["loss"])
     parts = search.evaluator.loss_parts(best["point"])
     parts["loss"][best["loss"] == -np.inf] = -np.inf
-    return parts | {"profile_params": with_wrapped_phases(held, centring.to_raw(best["point"]))}
+    return parts | {"profile_params": with_wrapped_phases(structure_of(held), centring.to_raw(best["point"]))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,7 @@ class _Search:
 
     @cached_property
     def scales(self) -> Scales:
-        starts = points_at(self.problem, self.axes.sample(64), 64)
+        starts = points_at(self.problem, self.axes.sample(PROBE_SIZE), PROBE_SIZE)
         return measure_scales(self.evaluator, self.centring.to_centred(starts), rescale=True)
 
     @cached_property
@@ -76,27 +81,14 @@ class _Search:
         problem, start = self.problem, self.problem.start
         if self.is_exact:
             return np.zeros((1, 0))
-        scans = {wave.frequency: frequency_scan(problem, wave) for wave in scannable_waves(problem)}
+        scans = {str(wave.frequency): frequency_scan(problem, wave) for wave in scannable_waves(problem)}
         count = np.clip(_GUESS_WORK / (self.axes.size * (problem.points or 10)), *_GUESSES)
         for scan in scans.values():
-            count = max(count, len(scan) * (_GUESSES_PER_FREQUENCY if len(self.guessed) > 1 else 1))
-        shares = qmc.Sobol(len(self.guessed), seed=0).random_base2(int(np.ceil(np.log2(count))))
-
-        phases = {wave.phase: wave for wave in waves_of(problem)}
-        units = dict(zip(self.evaluator.objective.free.tolist(), self.scales.unit, strict=True))
-        columns = []
-        for name, share in zip(self.guessed, shares.T, strict=True):
-            if name in scans:
-                columns.append(scans[name][(share * len(scans[name])).astype(int)])
-            elif name in phases:
-                with np.errstate(all="ignore"):
-                    columns.append(start[name] + (share - 0.5) * phases[name].turn(start))
-            elif name in problem.ranges:
-                columns.append(np.interp(share, (0, 1), problem.ranges[name]))
-            else:  # both signs, most of them near the start, and a few a thousand times further off
-                reach = max(abs(start[name]), units[problem.index_of(name)])
-                columns.append(start[name] + reach * np.tan(np.pi * (share - 0.5) * 0.9995))
-        return np.vstack([[start[name] for name in self.guessed], np.column_stack(columns)])
+            count = max(count, scan.count * (_GUESSES_PER_FREQUENCY if len(self.guessed) > 1 else 1))
+        units = zip(self.evaluator.objective.free_names, self.scales.unit, strict=True)
+        guesser = Guesser(problem, scans, reach={name: max(abs(start[name]), unit) for name, unit in units})
+        points = np.vstack([problem.vector, guesser.draw(2 ** math.ceil(math.log2(count)), seed=0)])
+        return points[:, [problem.index_of(name) for name in self.guessed]]
 
     def best_at(self, index: np.ndarray) -> dict[str, np.ndarray]:
         own = points_at(self.problem, self.axes.at(index), len(index))
@@ -140,7 +132,7 @@ class _Search:
         return self.centring.to_centred(np.concatenate(parts)).reshape(raw.shape)
 
     def _settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        flow = self.evaluator.settle(points.reshape(-1, points.shape[-1]), self.scales)
+        flow = follow_flow(self.evaluator, points.reshape(-1, points.shape[-1]), self.scales)
         losses = np.where(is_bottomless(flow, self.scales), -np.inf, _nan_last(flow.loss))
         return flow.point.reshape(points.shape), losses.reshape(points.shape[:-1])
 

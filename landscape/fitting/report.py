@@ -10,7 +10,7 @@ from landscape.fitting.fits import best_fit
 from landscape.fitting.frequencies import scannable_waves, window
 from landscape.fitting.safe_starts import REACH, safe_intervals
 from landscape.labels.mapper import BasinMapper
-from landscape.problems.curves import LeastSquares, columns_of
+from landscape.problems.curves import columns_of, is_curve
 from landscape.problems.problem import Problem
 from landscape.results import schema, scores
 from landscape.results.boxes import pieces
@@ -34,14 +34,14 @@ def with_report(result: xr.Dataset, mapper: BasinMapper) -> xr.Dataset:
     if result.sizes["minimum"]:
         record["restarts"] = _restarts(result)
         loose = np.zeros(result["minimum_params"].shape, bool)
-        loose[:, mapper.plan.evaluator.objective.free] = mapper.found.loose
+        loose[:, mapper.plan.free] = mapper.found.loose
         result = result.assign(minimum_loose=(("minimum", "parameter"), loose))
-        if len(mapper.plan.evaluator.objective.free) <= _MAX_SAFE_INTERVALS:
+        if len(mapper.plan.free) <= _MAX_SAFE_INTERVALS:
             ends = safe_intervals(mapper, result["minimum_params"].values[0])
             result = result.assign({name: ("parameter", values) for name, values in ends.items()})
-        if isinstance(problem.loss, LeastSquares):
+        if is_curve(problem):
             result = _with_curve(result, problem)
-    return schema.stamped(result, "basins", settings | {"report": record})
+    return schema.with_settings(result, {"report": record})
 
 
 def _runaway(result: xr.Dataset, mapper: BasinMapper) -> dict[str, Any] | None:

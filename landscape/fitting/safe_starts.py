@@ -4,7 +4,7 @@ import numpy as np
 
 from landscape.labels.mapper import BasinMapper
 from landscape.planning.scales import measure_scales
-from landscape.problems.curves import waves_of
+from landscape.problems.curves import structure_of
 from landscape.results.schema import axis_for
 from landscape.sweep.axes import Axes
 
@@ -16,8 +16,8 @@ _WORK = 3e4  # starts at a time for each side × rows of data
 
 def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarray]:
     """The ends of the safe starts, and of those tried. They are infinite if none failed, and NaN if none worked."""
-    plan, free = mapper.plan, mapper.plan.evaluator.objective.free
-    trials, centre = BasinMapper(plan, mapper.execution.local), plan.centring.to_centred(best)
+    plan, free = mapper.plan, mapper.plan.free
+    trials, centre = BasinMapper(mapper.labeller, mapper.execution.local), plan.centring.to_centred(best)
     lanes = int(np.clip(_WORK / (plan.problem.points or 1), 1, 15))
     sides = np.repeat([[-1], [1]], len(free), axis=1).ravel()
     index, unit = np.tile(free, 2), np.tile(measure_scales(plan.evaluator, centre[None], rescale=False).unit, 2)
@@ -25,9 +25,8 @@ def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarra
 
     reach = np.minimum(room, np.maximum(REACH * unit, 10 * np.abs(best[index])))
     values = dict(zip(plan.problem.layout.names, best, strict=True))
-    for wave in waves_of(plan.problem):
-        if wave.phase and wave.phase not in plan.problem.taken_literally:  # half a turn each way is every phase
-            reach[index == plan.problem.index_of(wave.phase)] = np.nan_to_num(abs(wave.turn(values)) / 2)
+    for wave in structure_of(plan.problem).shiftable_waves:  # half a turn each way is every phase
+        reach[index == plan.problem.index_of(str(wave.phase))] = np.nan_to_num(abs(wave.turn(values)) / 2)
 
     def arrive(lines: np.ndarray, distances: np.ndarray) -> np.ndarray:
         points = np.tile(centre, (*distances.shape, 1))

@@ -10,20 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from landscape.errors import InputError
+from landscape.errors import InputError, worded
 from landscape.fitting.frequencies import Scan, dips, scannable_waves
 from landscape.fitting.guesses import Guesser, within_bounds
-from landscape.formulas.centring import Centring, centred
+from landscape.formulas.centring import Centring
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.simplest import with_wrapped_phases
 from landscape.labels.faults import check_rows, check_slopes
 from landscape.optimisers.descent import Descent
-from landscape.problems.curves import check_fittable, tree_of
+from landscape.problems.adapting import centred
+from landscape.problems.curves import check_fittable, structure_of, tree_of
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
-from landscape.sweep.descender import Descender, Runs
+from landscape.sweep.descender import Descender
 from landscape.sweep.evaluator import Evaluator
-from landscape.sweep.executor import Execution, checkpoint, gather, sweep
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.stepping import Runs
+from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 40
@@ -55,7 +59,8 @@ def search(problem: Problem, execution: Execution) -> SearchResult:
     check_fittable(problem)
     if (free := problem.layout.size - len(problem.fixed)) > MAX_FREE_PARAMETERS:
         raise InputError(
-            f"Starts are chosen for up to {MAX_FREE_PARAMETERS} free parameters, not {free:,}. Give --vary."
+            f"Starts are chosen for up to {MAX_FREE_PARAMETERS} free parameters, not {free:,}. "
+            f"Give {worded('axes', '--vary')}."
         )
     scans = {str(wave.frequency): Scan.of(problem, wave) for wave in scannable_waves(problem)}
     guess = Guesser(problem, scans).draw(1, seed=0)[0]
@@ -167,7 +172,7 @@ class _Search:
         if thinned and rows > _SCREENED_ROWS and tree_of(problem.loss):
             chosen, rows = np.random.default_rng(0).choice(rows, _SCREENED_ROWS, replace=False), _SCREENED_ROWS
             problem = replace(problem, data=rows_of(problem.data, chosen))
-        linear = LinearPart.of(problem)
+        linear = LinearPart.of(model := structure_of(problem))
         evaluator = self.evaluator if problem is self.problem else Evaluator.of(problem, len(points)).plain
 
         def job(index: np.ndarray) -> dict[str, np.ndarray]:
@@ -177,7 +182,7 @@ class _Search:
                 parts.append(within_bounds(problem, linear.solve(part)))
             solved = np.vstack(parts)
             solved = np.where(np.isfinite(solved), solved, points[index])
-            solved = self.centring.to_raw(with_wrapped_phases(problem, self.centring.to_centred(solved)))
+            solved = self.centring.to_raw(with_wrapped_phases(model, self.centring.to_centred(solved)))
             losses = evaluator.losses(self.centring.to_centred(solved) if evaluator is self.evaluator else solved)
             return {"point": solved, "loss": np.where(np.isnan(losses), np.inf, losses)}
 
@@ -189,12 +194,11 @@ class _Search:
         return self.evaluator.losses(self.centring.to_centred(points))
 
     def _refine(self, points: np.ndarray, steps: int) -> None:
-        size, rows = self.problem.layout.size, len(self.problem.data[1])
-        descender = Descender(self.evaluator, Descent("lm").spec(), np.ones(size), 1.0, np.dtype(float), rows, 0, 1)
+        descender = Descender(self.evaluator, Descent("lm").spec(), np.ones(self.problem.layout.size))
 
         def job(index: np.ndarray) -> dict[str, np.ndarray]:
             none = np.zeros(len(index), int)
-            runs = Runs(self.centring.to_centred(points[index]), {}, none + steps, none, none)
+            runs = Runs(self.centring.to_centred(points[index]), {}, none + steps, none, none, none + steps, none)
             ends = descender.descend(runs, lambda steps: np.array([steps])).params[:, -1]
             return {"point": self.centring.to_raw(ends), "loss": self.evaluator.losses(ends)}
 
@@ -204,8 +208,9 @@ class _Search:
             self.runs += len(points)
 
     def _sweep(self, job: Any, count: int, title: str, tile: int = 16) -> dict[str, np.ndarray]:
-        axes, bytes_each = Axes({"row": np.arange(count)}), 64 * self.problem.layout.size
-        return gather(sweep(job, axes, self.execution, tile=tile, bytes_each=bytes_each, title=title), count)
+        return Work(job, tile, 64 * self.problem.layout.size, title).rows(
+            Axes({"row": np.arange(count)}), self.execution
+        )
 
     def _leaders(self, most: int) -> tuple[np.ndarray, np.ndarray]:
         """The best ends so far, one for each loss. Of those that tie, it is the one of most ordinary size."""

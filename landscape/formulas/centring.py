@@ -4,14 +4,12 @@ Far from x = 0, the smallest change of frequency swings the phase through many t
 each well into a thin valley and leaves float32 with no digits for it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from landscape.formulas.expression import CENTRED_X, Node, name
 from landscape.formulas.waves import Wave
-from landscape.problems.curves import LeastSquares, columns_of, formula_of, waves_of
-from landscape.problems.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -41,20 +39,3 @@ class Centring:
         with np.errstate(all="ignore"):
             phases = {wave.phase: wave.phase_for(wave.angle(values, origin), values) for wave in self.waves}
         return np.stack([phases.get(text, values[text]) for text in self.names], axis=-1)
-
-
-def centred(problem: Problem) -> tuple[Problem, Centring]:
-    """The problem with x centred, in float64, within each wave whose phase is free to absorb the shift."""
-    formula = formula_of(problem.loss)
-    waves = tuple(wave for wave in waves_of(problem) if wave.phase and wave.phase not in problem.taken_literally)
-    if formula is None or not waves:
-        return problem, Centring()
-    columns, rest = columns_of(problem), problem.data[1:]
-    centre = float(columns["x"].min() + columns["x"].max()) / 2
-    centring = Centring(problem.layout.names, waves, centre)
-    shifted = centring.rewritten(formula.tree)
-    if columns.keys() & shifted.names():
-        data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
-        return replace(problem, loss=LeastSquares(replace(formula, tree=shifted)), data=data), centring
-    # The same formula, and so the same compiled code.
-    return replace(problem, data=(columns["x"] - centre, *rest)), centring

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from landscape.formulas.expression import on_host
-from landscape.formulas.waves import Wave, degree
-from landscape.problems.curves import columns_of, tree_of, waves_of
-from landscape.problems.problem import Problem
+from landscape.formulas.structure import Structure
+from landscape.formulas.waves import Wave, jointly_linear
 
 _INDEPENDENT = 1e-11  # a direction that is weaker than this is rounding, and must not be fitted
 
@@ -18,20 +17,15 @@ _INDEPENDENT = 1e-11  # a direction that is weaker than this is rounding, and mu
 class LinearPart:
     """A wave's amplitude and phase count as two coefficients, of a sine and of a cosine."""
 
-    problem: Problem
+    model: Structure
     coefficients: tuple[str, ...]
     waves: tuple[Wave, ...]
 
     @staticmethod
-    def of(problem: Problem) -> "LinearPart":
-        if (tree := tree_of(problem.loss)) is None:
-            return LinearPart(problem, (), ())
-        waves = {wave.amplitude: wave for wave in waves_of(problem) if wave.amplitude and wave.phase}
-        chosen: list[str] = []
-        for name in dict.fromkeys([*waves, *problem.layout.names]):
-            if name not in problem.fixed and degree(tree, *chosen, name) == 1:
-                chosen.append(name)
-        return LinearPart(problem, tuple(chosen), tuple(waves[name] for name in chosen if name in waves))
+    def of(model: Structure) -> "LinearPart":
+        waves = {wave.amplitude: wave for wave in model.waves if wave.amplitude and wave.phase}
+        chosen = jointly_linear(model.tree, [n for n in dict.fromkeys([*waves, *model.names]) if n not in model.fixed])
+        return LinearPart(model, tuple(chosen), tuple(waves[name] for name in chosen if name in waves))
 
     @property
     def names(self) -> set[str]:
@@ -40,9 +34,9 @@ class LinearPart:
     @np.errstate(all="ignore")
     def design(self, points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
         """The points by name with these parameters at zero; and for each, the weighted terms and what they must fit."""
-        tree, (_, y, *sigma), columns = tree_of(self.problem.loss), self.problem.data, columns_of(self.problem)
+        tree, (y, *sigma), columns = self.model.tree, self.model.targets, self.model.columns
         assert tree is not None
-        values = dict(zip(self.problem.layout.names, points.T[:, :, None], strict=True))
+        values = dict(zip(self.model.names, points.T[:, :, None], strict=True))
         values |= dict.fromkeys(self.names, np.zeros((len(points), 1)))
 
         def model(changes: Mapping[str, Any]) -> np.ndarray:
@@ -64,7 +58,7 @@ class LinearPart:
         """The points, one to a row, with these parameters at their least-squares values. A penalty plays no part."""
         if not self.coefficients:
             return points
-        names = self.problem.layout.names
+        names = self.model.names
         values, design, target = self.design(points)
         size = np.abs(design).max(axis=1, keepdims=True)
         pairs = [

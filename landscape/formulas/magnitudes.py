@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from landscape.formulas.expression import Node
+from landscape.formulas.structure import Structure
 from landscape.formulas.waves import degree
-from landscape.problems.curves import columns_of, tree_of
-from landscape.problems.problem import Problem
 
 Form = dict[object, float]
 """A log-magnitude, as coefficients of unknown ones. The key 1 holds the constant."""
@@ -23,9 +22,9 @@ _ANY_ARGUMENT = ("log", "log2", "log10", "sign")
 _WEAK = 1e-3
 
 
-def offsets(problem: Problem) -> dict[str, Node]:
+def offsets(model: Structure) -> dict[str, Node]:
     """Parameters that shift a sum which depends on the data, as the centre of a peak does, each with that sum."""
-    tree, columns = tree_of(problem.loss), columns_of(problem).keys()
+    tree, columns = model.tree, model.columns.keys()
     found: dict[str, Node] = {}
     for node in tree.walk() if tree else ():
         if node.operation in ("add", "subtract") and columns & set(node.names()):
@@ -35,18 +34,15 @@ def offsets(problem: Problem) -> dict[str, Node]:
     return found
 
 
-def magnitudes(problem: Problem) -> dict[str, float]:
-    tree, y = tree_of(problem.loss), problem.data[1]
-    if tree is None:
-        return {name: abs(value) or 1.0 for name, value in problem.start.items()}
-    system = _System(problem, set(offsets(problem).values()))
-    system.equate(system.size_of(tree, shifted=False), {1: _log(np.sqrt(np.mean(y**2)))})
-    unknowns = list(dict.fromkeys([*problem.layout.names, *(key for row in system.rows for key in row if key != 1)]))
+def magnitudes(model: Structure) -> dict[str, float]:
+    if (tree := model.tree) is None:
+        return {name: abs(value) or 1.0 for name, value in model.start.items()}
+    system = _System(model, set(offsets(model).values()))
+    system.equate(system.size_of(tree, shifted=False), {1: _log(np.sqrt(np.mean(model.targets[0] ** 2)))})
+    unknowns = list(dict.fromkeys([*model.names, *(key for row in system.rows for key in row if key != 1)]))
     matrix = np.array([[row.get(key, 0.0) for key in unknowns] for row in system.rows])
     solved = np.linalg.lstsq(matrix, [-row.get(1, 0.0) for row in system.rows])[0]
-    return {
-        name: 10 ** float(np.clip(size, -250, 250)) for name, size in zip(problem.layout.names, solved, strict=False)
-    }
+    return {name: 10 ** float(np.clip(size, -250, 250)) for name, size in zip(model.names, solved, strict=False)}
 
 
 def _terms(node: Node) -> Iterator[Node]:
@@ -66,7 +62,7 @@ def _combined(first: Form, second: Form, factor: float) -> Form:
 
 @dataclass
 class _System:
-    problem: Problem
+    model: Structure
     shifted_sums: set[Node]
     rows: list[Form] = field(default_factory=list)
 
@@ -78,9 +74,9 @@ class _System:
         if node.operation == "number":
             return {1: _log(node.value)}
         if node.operation == "name":
-            if (column := columns_of(self.problem).get(node.value)) is not None:
+            if (column := self.model.columns.get(node.value)) is not None:
                 return {1: _log((shifted and np.std(column)) or np.sqrt(np.mean(column**2)))}
-            return {1: _log(self.problem.start[node.value])} if node.value in self.problem.fixed else {node.value: 1.0}
+            return {1: _log(self.model.start[node.value])} if node.value in self.model.fixed else {node.value: 1.0}
         passes_on = node.operation in (*_SUMS, "multiply", "divide")
         first, *rest = (
             self.size_of(item, passes_on and (shifted or node in self.shifted_sums)) for item in node.arguments

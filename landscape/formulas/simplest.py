@@ -10,34 +10,31 @@ import numpy as np
 
 from landscape.formulas.centring import Centring
 from landscape.formulas.expression import CENTRED_X, Node, on_host
+from landscape.formulas.structure import Structure
 from landscape.formulas.waves import Wave
-from landscape.problems.curves import columns_of, tree_of, waves_of
-from landscape.problems.problem import Problem
 
 Values = dict[str, np.ndarray]
 
 _POINTS_CHECKED = 256
 
 
-def simplest_form(problem: Problem, centring: Centring, points: np.ndarray, loss_scale: float) -> np.ndarray:
+def simplest_form(model: Structure, centring: Centring, points: np.ndarray, loss_scale: float) -> np.ndarray:
     """Centred points as the user's own parameters: positive where possible, lowest alias, phases in (−π, π]."""
-    tree = tree_of(problem.loss)
-    if tree is None or not len(points):
+    if model.tree is None or not len(points):
         return centring.to_raw(points)
-    names, waves = problem.layout.names, waves_of(problem)
     with np.errstate(all="ignore"):
-        values = _Rewriter(problem, tree, waves, centring, loss_scale).simplify(dict(zip(names, points.T, strict=True)))
-    return with_wrapped_phases(problem, centring.to_raw(np.column_stack([values[n] for n in names])))
+        values = _Rewriter(model, model.tree, centring, loss_scale).simplify(
+            dict(zip(model.names, points.T, strict=True))
+        )
+    return with_wrapped_phases(model, centring.to_raw(np.column_stack(list(values.values()))))
 
 
-def with_wrapped_phases(problem: Problem, points: np.ndarray) -> np.ndarray:
-    names = problem.layout.names
-    values = dict(zip(names, points.T, strict=True))
-    with np.errstate(all="ignore"):
-        for wave in waves_of(problem):
-            if wave.phase and wave.phase not in problem.taken_literally:
-                values[wave.phase] = _wrapped_phase(wave, values)
-    return np.column_stack([values[n] for n in names])
+@np.errstate(all="ignore")
+def with_wrapped_phases(model: Structure, points: np.ndarray) -> np.ndarray:
+    values = dict(zip(model.names, points.T, strict=True))
+    for wave in model.shiftable_waves:
+        values[str(wave.phase)] = _wrapped_phase(wave, values)
+    return np.column_stack(list(values.values()))
 
 
 def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
@@ -49,8 +46,8 @@ def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
 
 
 class _Rewriter:
-    def __init__(self, problem: Problem, tree: Node, waves: list[Wave], centring: Centring, loss_scale: float) -> None:
-        (_, y, *sigma), columns = problem.data, columns_of(problem)
+    def __init__(self, model: Structure, tree: Node, centring: Centring, loss_scale: float) -> None:
+        (y, *sigma), columns, waves = model.targets, dict(model.columns), model.waves
         x, checked = columns.get("x", np.zeros_like(y)), np.random.default_rng(0).permutation(len(y))[:_POINTS_CHECKED]
         self.tree, self.waves = centring.rewritten(tree), waves
         self.columns = {
@@ -58,9 +55,9 @@ class _Rewriter:
         }
         self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else np.ones((len(checked), 1)))
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
-        self.spacing, self.penalty, self.bounds = _spacing(x), problem.penalty, problem.bounds
+        self.spacing, self.penalty, self.bounds = _spacing(x), model.penalty, model.bounds
         phases = {wave.phase for wave in waves}
-        self.signed = [n for n in problem.layout.names if n not in problem.fixed and n not in phases]
+        self.signed = [n for n in model.names if n not in model.fixed and n not in phases]
 
     def simplify(self, values: Values) -> Values:
         target = self._predict(values)
@@ -99,7 +96,7 @@ class _Rewriter:
             inside = [(low < item[name]) & (item[name] < high) for item in (trial, values)]
             allowed &= (inside[0] & inside[1]) | (trial[name] == values[name])
         if self.penalty:
-            new, old = (on_host(self.penalty.tree, item) for item in (trial, values))
+            new, old = (on_host(self.penalty, item) for item in (trial, values))
             allowed &= np.isclose(new, old, rtol=1e-9, atol=0)
         return allowed
 

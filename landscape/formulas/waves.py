@@ -1,6 +1,6 @@
 """The sinusoidal terms of a formula, found from its structure and never from its parameters' names."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -72,6 +72,23 @@ def find_waves(tree: Node, fixed: Collection[str] = ()) -> list[Wave]:
         frequency = in_omega[0] if len(in_omega) == 1 else None
         waves.append(Wave(call, frequency, next(iter(phases), None), next(iter(amplitudes), None)))
     return waves
+
+
+def waves_in(tree: Node | None, columns: Collection[str], fixed: Collection[str]) -> list[Wave]:
+    """The sinusoids in x that no other column enters."""
+    if tree is None or "x" not in columns:
+        return []
+    others = set(columns) - {"x"}
+    return [wave for wave in find_waves(tree, {*others, *fixed}) if not others & set(wave.call.names())]
+
+
+def jointly_linear(tree: Node | None, candidates: Iterable[str]) -> list[str]:
+    """As many of the names as enter linearly all at once. Earlier ones are preferred."""
+    chosen: list[str] = []
+    for name in candidates:
+        if tree and degree(tree, *chosen, name) == 1:
+            chosen.append(name)
+    return chosen
 
 
 def find_offset(tree: Node, fixed: Collection[str] = ()) -> str | None:

@@ -1,7 +1,6 @@
 """Results on disk. A file is written whole or not at all."""
 
 import json
-import math
 import os
 import secrets
 import warnings
@@ -16,6 +15,8 @@ import xarray as xr
 
 from landscape.errors import InputError, brief
 from landscape.results import schema
+from landscape.results.boxes import is_out_of_core, pieces
+from landscape.results.rows import as_table
 
 _NPZ_INDEX = "__landscape__"
 
@@ -96,10 +97,24 @@ def _read_npz(path: Path) -> xr.Dataset:
 
 
 def load(path: str | os.PathLike[str], *, verify: bool = False) -> xr.Dataset:
-    """Read a result: a `.nc` or `.npz` file wholly into memory, or a store lazily.
+    """Read a result.
 
     An unfinished one gives a warning that says how much is missing, and has a variable `missing` that says where.
-    A block whose files are cut short counts as missing. With `verify`, so does one that fails its checksum now.
+
+    Args:
+        path: A `.nc` or `.npz` file, or a store. A block whose files are cut short counts as missing.
+        verify: Also counts a block as missing if it fails its checksum now.
+
+    Returns:
+        The Dataset: wholly in memory from a file, and read lazily from a store.
+
+    >>> import landscape as ls
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> ls.save(ls.grid(ls.sinusoid(), {"a": [0, 1]}), Path(folder.name, "grid.nc"))
+    >>> load(Path(folder.name, "grid.nc")).loss.values.round(4).tolist()
+    [0.4775, 0.0]
+    >>> folder.cleanup()
     """
     path = Path(path)
     kind = "store" if path.is_dir() else f"{path.suffix.lower()} file"
@@ -127,14 +142,6 @@ def load(path: str | os.PathLike[str], *, verify: bool = False) -> xr.Dataset:
     return result
 
 
-def dumped(record: dict[str, Any]) -> str:
-    """As JSON, which has no NaN or infinity: those become null."""
-    return json.dumps(_finite(record))
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def write_csv(result: xr.Dataset, path: Path) -> None:
+    for number, piece in enumerate(pieces(result, in_order=True) if is_out_of_core(result) else [result]):
+        as_table(piece).to_csv(path, index=False, header=not number, mode="a" if number else "w")

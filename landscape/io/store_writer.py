@@ -6,7 +6,7 @@ import os
 import shutil
 import warnings
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,8 +25,6 @@ from landscape.io.ledger import FOLDER, JOURNAL, MANIFEST, ROOT, SIGHTING, Ledge
 from landscape.io.stores import array_at, blank_for
 from landscape.results import schema
 from landscape.results.boxes import Boxes
-from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes
-from landscape.sweep.executor import Execution, run_blocks
 
 MAX_BLOCKS = 10_000_000
 _BEST_COMPRESSION = 20
@@ -37,24 +35,24 @@ Fingerprint = Mapping[str, str]
 
 
 @contextmanager
-def opened(
+def locked_store(
     given: str | os.PathLike[str],
     fingerprint: Fingerprint,
     frame: xr.Dataset,
-    axes: Axes,
-    block_size: int,
+    dims: tuple[str, ...],
+    boxes: Boxes,
     bytes_each: int,
 ) -> Iterator["Store"]:
     """The store at this path, locked. If there is none, it is begun with the coordinates and attributes of `frame`."""
     path = Path(given)
     try:
         if not _holds_this_sweep(path, fingerprint):
-            _check_room(path, axes, block_size, bytes_each)
+            _check_room(path, schema.settings(frame)["axes"], boxes, bytes_each)
         (path / FOLDER).mkdir(parents=True, exist_ok=True)
         # The system lets go of this lock when the process ends, however it ends.
         with filelock.FileLock(path / FOLDER / "lock", timeout=0):
             if not _holds_this_sweep(path, fingerprint):  # another sweep may have begun it meanwhile
-                _begin(path, fingerprint, frame, axes, block_size)
+                _begin(path, fingerprint, frame, dims, boxes)
             yield Store(Ledger.read(path))
     except filelock.Timeout:
         raise InputError(f"The store {path} is in use by another sweep. Wait for that one, or stop it.") from None
@@ -83,25 +81,26 @@ def _holds_this_sweep(path: Path, fingerprint: Fingerprint) -> bool:
     return True
 
 
-def _check_room(path: Path, axes: Axes, block_size: int, bytes_each: int) -> None:
-    if not axes.values:
+def _check_room(path: Path, axes: list[str], boxes: Boxes, bytes_each: int) -> None:
+    if not axes:
         raise InputError("A store needs at least one axis.")
-    for name in axes.values:
+    for name in axes:
         if "/" in name or "\\" in name or name.startswith((".", "__")) or name in (FOLDER, ROOT, ""):
             raise InputError(f"An axis of a store cannot be called {name!r}, because it becomes a folder's name.")
-    if axes.size > MAX_BLOCKS * block_size:
+    points, block_size = math.prod(boxes.shape), math.prod(boxes.sides)
+    if points > MAX_BLOCKS * block_size:
         raise InputError(
-            f"A store takes up to {MAX_BLOCKS:,} blocks of {block_size:,} points, and not {axes.size:,} points."
+            f"A store takes up to {MAX_BLOCKS:,} blocks of {block_size:,} points, and not {points:,} points."
         )
     free = shutil.disk_usage(next(folder for folder in (path, *path.resolve().parents) if folder.exists())).free
-    if axes.size * bytes_each > _BEST_COMPRESSION * free:
+    if points * bytes_each > _BEST_COMPRESSION * free:
         raise InputError(
-            f"{axes.size:,} points take {axes.size * bytes_each / 1e9:,.0f} GB before compression, "
+            f"{points:,} points take {points * bytes_each / 1e9:,.0f} GB before compression, "
             f"and the disk of {path} has {free / 1e9:,.1f} GB free."
         )
 
 
-def _begin(path: Path, fingerprint: Fingerprint, frame: xr.Dataset, axes: Axes, block_size: int) -> None:
+def _begin(path: Path, fingerprint: Fingerprint, frame: xr.Dataset, dims: tuple[str, ...], boxes: Boxes) -> None:
     for leftover in path.iterdir():  # of a beginning that was cut short
         if leftover.name != FOLDER and (leftover / ROOT).exists():
             shutil.rmtree(leftover)
@@ -109,13 +108,12 @@ def _begin(path: Path, fingerprint: Fingerprint, frame: xr.Dataset, axes: Axes, 
         if (path / name / ROOT).exists():
             raise InputError(f"This disk cannot tell the axis {name!r} from another that differs only in its case.")
         _write_whole(path, name, frame[name].variable)
-    slow = [axes.dims.index(name) for name in WHOLE_NUMBER_AXES if name in axes.dims]
     manifest = {
         "format_version": schema.FORMAT_VERSION,
         "fingerprint": dict(fingerprint),
-        "dims": axes.dims,
-        "shape": axes.shape,
-        "chunks": Boxes.within(axes.shape, block_size, slow).sides,
+        "dims": dims,
+        "shape": boxes.shape,
+        "chunks": boxes.sides,
         "coords": list(frame.coords),
         "attrs": frame.attrs,
     }
@@ -138,14 +136,14 @@ class Store:
     def path(self) -> Path:
         return self.ledger.path
 
-    def fill(
-        self, job: Callable[[np.ndarray], tuple[dict[str, np.ndarray], Record]], execution: Execution, title: str
-    ) -> None:
-        """Run the blocks that are missing or damaged. The job gives a block's rows, and notes for its record."""
-        if not len(missing := np.flatnonzero(~self.ledger.whole_blocks(thorough=True))):
-            return
+    def missing_blocks(self) -> np.ndarray:
+        """Damaged ones count too."""
+        return np.flatnonzero(~self.ledger.whole_blocks(thorough=True))
+
+    def fill(self, blocks: Iterable[tuple[int, tuple[dict[str, np.ndarray], Record]]]) -> None:
+        """Write blocks as they come: each has its number, its rows, and notes for its record."""
         self.unseal()
-        for number, (rows, notes) in run_blocks(job, self.ledger.boxes, execution, title, missing):
+        for number, (rows, notes) in blocks:
             files: Record = {}
             for name, column in rows.items():
                 files |= self.write_block(name, number, column)

@@ -16,7 +16,9 @@ from landscape.io.ledger import FOLDER, ROOT, SIGHTING, Ledger
 from landscape.io.numbering import Numbering
 from landscape.results import schema
 from landscape.results.boxes import Boxes
-from landscape.results.status import MISSING, flag_attributes, with_outcome_flags
+from landscape.results.kinds import with_flags
+from landscape.results.minima import minima_table
+from landscape.results.status import MISSING, flag_attributes
 
 
 def open_store(path: Path, thorough: bool) -> xr.Dataset:
@@ -77,7 +79,7 @@ def with_runs(frame: xr.Dataset, ledger: Ledger, whole: np.ndarray) -> xr.Datase
 
 
 def _unfinished(ledger: Ledger, whole: np.ndarray) -> xr.Dataset:
-    boxes, result = ledger.boxes, with_outcome_flags(with_runs(frame_of(ledger), ledger, whole))
+    boxes, result = ledger.boxes, with_flags(with_runs(frame_of(ledger), ledger, whole))
     done = sum(map(boxes.size_of, np.flatnonzero(whole).tolist()))
     if "status" in result:
         numbering, sighting = Numbering.of(ledger.records(whole)), array_at(ledger.path / SIGHTING)
@@ -88,22 +90,22 @@ def _unfinished(ledger: Ledger, whole: np.ndarray) -> xr.Dataset:
 
         result["basin"] = _lazy(ledger, _Blocks(boxes, whole, boxes.shape, np.array(-1, np.int32), basins))
         result["status"].attrs = flag_attributes(with_missing=True)
-        table = {
-            "loss": numbering.loss,
-            "share": numbering.counts / done,
-            "sharpness": numbering.sharpness,
-            "degenerate": numbering.degenerate,
-            "kink": np.isnan(numbering.sharpness),
-        }
-        result = result.assign({f"minimum_{name}": ("minimum", column) for name, column in table.items()})
-        result["minimum_params"] = ("minimum", "parameter"), numbering.params.reshape(-1, result.sizes["parameter"])
-        result = result.assign_coords(minimum=np.arange(len(numbering.loss)))
+        result = result.assign(
+            minima_table(
+                result["parameter"].values.tolist(),
+                numbering.params,
+                loss=numbering.loss,
+                share=numbering.counts / done,
+                sharpness=numbering.sharpness,
+                degenerate=numbering.degenerate,
+            )
+        )
     if whole.all():  # it was stopped while its labels were being written
         return result
     blocks = _Blocks(boxes, whole, boxes.shape, np.array(True), lambda number: np.zeros(boxes.shape_of(number), bool))
     total = int(np.prod(boxes.shape))
     return schema.with_settings(
-        result.assign(missing=_lazy(ledger, blocks)), missing={"points": total - done, "of": total}
+        result.assign(missing=_lazy(ledger, blocks)), {"missing": {"points": total - done, "of": total}}
     )
 
 

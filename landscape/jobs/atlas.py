@@ -10,22 +10,26 @@ import xarray as xr
 
 from landscape.errors import InputError, listing
 from landscape.fitting.fits import fits_along_x, has_one_x
-from landscape.jobs.basins import map_plan
-from landscape.jobs.inputs import checked_axes
-from landscape.jobs.maps import check_defined, check_result_fits, labelled, surveys
-from landscape.labels.colours import Recogniser, Register
+from landscape.jobs.basins import map_labeller, map_spec
+from landscape.jobs.inputs import checked_axes, result_bytes
+from landscape.labels.colours import ColourMatcher, ColourRegistry
 from landscape.labels.convergence import spread_steps
+from landscape.labels.faults import check_defined
+from landscape.labels.labeller import Labeller
 from landscape.labels.mapper import BasinMapper
-from landscape.labels.refine import Rows
-from landscape.optimisers.descent import Descent, next_steps
+from landscape.labels.stages import map_in_stages
+from landscape.optimisers.descent import Descent
+from landscape.optimisers.families import next_steps
 from landscape.planning.plan import Plan
-from landscape.problems.curves import LeastSquares
+from landscape.problems.curves import is_curve
 from landscape.problems.problem import Problem
+from landscape.results.kinds import BASINS
 from landscape.results.schema import is_close_up
 from landscape.results.scores import changing_constants
 from landscape.results.status import Status
 from landscape.sweep.axes import Axes
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Rows
 
 _GLIMPSE = 16  # values of each axis: two such axes fill one tile
 _SECOND_GLIMPSE = 64
@@ -34,10 +38,14 @@ _RECORDS_A_FRAME = 4
 
 
 class Atlas:
-    """Basin maps of any part of `axes`, or beyond them, all with the scales and any automatic rate of the whole.
+    """Basin maps of any part of some axes, or beyond them, all with the scales and any automatic rate of the whole.
 
     Results have a `minimum_colour`, a number that a minimum keeps in every map, and that figures follow.
-    Atlases of the same problem with other settings share these numbers through `colours_of`.
+
+    Args:
+        problem, descent, refine, within, threads, progress: As for `basins`.
+        axes: Those of the whole, as a dict.
+        colours_of: An atlas of the same problem with other settings, whose numbers this one shares.
 
     >>> import landscape as ls
     >>> atlas = ls.Atlas(ls.sinusoid(), {"b": np.linspace(0.6, 2, 200)}, ls.Descent("sgd", 0.01, momentum=0.7))
@@ -61,24 +69,25 @@ class Atlas:
         progress: bool | None = None,
     ) -> None:
         self.problem, self.refine, self.execution = problem, refine, Execution(None, threads, progress)
-        self.reference = map_plan(problem, _grid(problem, axes), descent, within, refine)
+        self.whole = map_labeller(map_spec(problem, _grid(problem, axes), descent, within, refine), refine)
         if colours_of and colours_of.problem.layout.names != problem.layout.names:
             raise InputError("Atlases can share their colours only if their problems have the same parameters.")
         self.remembered: dict[bytes, tuple[np.ndarray, float]] = {}
-        self.colours: Recogniser = Recogniser(self.reference, colours_of.colours.register if colours_of else Register())
+        self.colours: ColourMatcher = ColourMatcher(
+            self.whole, colours_of.colours.register if colours_of else ColourRegistry()
+        )
 
     def chart(self, axes: Mapping[str, Any] | None = None) -> "Chart":
         """The map of these values of the atlas's axes, or of its own. Nothing is run until it is asked for."""
-        whole = self.reference.axes.values
-        part = self.reference.axes if axes is None else _grid(self.problem, axes)
+        plan = self.whole.plan
+        whole = plan.axes.values
+        part = plan.axes if axes is None else _grid(self.problem, axes)
         if part.values.keys() != whole.keys():
             raise InputError(f"The atlas's axes are {listing(list(whole))}, and not {listing(list(part.values))}.")
         if list(part.values) == list(whole) and all(map(np.array_equal, part.values.values(), whole.values())):
-            return Chart(self, self.reference)
-        return Chart(
-            self,
-            map_plan(self.problem, part, self.reference.descent, self.reference.within, self.refine, self.reference),
-        )
+            return Chart(self, self.whole)
+        spec = map_spec(self.problem, part, plan.descent, plan.within, self.refine)
+        return Chart(self, map_labeller(spec, self.refine, self.whole))
 
     def coloured(self, result: xr.Dataset) -> xr.Dataset:
         """A result that was made elsewhere, with the atlas's colours for its minima."""
@@ -100,18 +109,22 @@ class Chart:
     """One map of an atlas."""
 
     atlas: Atlas
-    plan: Plan
+    labeller: Labeller
+
+    @property
+    def plan(self) -> Plan:
+        return self.labeller.plan
 
     def stages(self) -> Iterator[xr.Dataset]:
         """Ever finer results. The last is that of `basins`, with the atlas's `refine` and `scale_over` its axes."""
         # The first minimum to be entered gets the colour that stands out, so a first map waits to know its best.
         colours, latest = self.atlas.colours, None
-        if self.plan.reference:
+        if self.plan.reference_axes:
             colours.withhold_gold()
         waits = not colours.register.points
         try:
-            for mapper, axes, rows in self._surveys():
-                self.plan, result = mapper.plan, labelled("basins", mapper, axes, rows)
+            for mapper, axes, rows in self._stages():
+                self.labeller, result = mapper.labeller, mapper.result(BASINS, axes, rows)
                 if not changing_constants(result):
                     latest = result["minimum_params"].values, mapper.found.cell
                     numbers = colours.numbers(*latest, enter=not waits or axes is self.plan.axes)
@@ -140,7 +153,7 @@ class Chart:
             raise InputError(f"A start needs one value for each of {listing(list(plan.axes.values))}.")
         axes, mapper = checked_axes(problem, {name: [start[name]] for name in plan.axes.values}), self._small_mapper()
         rows = mapper.run(axes, "Following")
-        result = labelled("basins", mapper, axes, rows).squeeze(list(axes.values))
+        result = mapper.result(BASINS, axes, rows).squeeze(list(axes.values))
         if not any(map(problem.is_held, axes.values)):
             numbers = self.atlas.colours.numbers(result["minimum_params"].values, mapper.found.cell, enter=False)
             result = result.assign(minimum_colour=("minimum", numbers))
@@ -149,26 +162,26 @@ class Chart:
         while run.steps < rows["steps"]:  # it had not arrived, and was given more
             run = run._replace(steps=next_steps(run.steps))
         steps = np.unique(spread_steps(int(run.steps[0]), _RECORDS))
-        points = plan.labelling_descender.descend(run, lambda _: steps).params[0]
+        points = self.labeller.descender.descend(run, lambda _: steps).params[0]
         path = Axes({}).dataset({name: column[None] for name, column in plan.described(points, "path_").items()})
         frames = np.union1d(steps[::_RECORDS_A_FRAME], steps[-1])
         result = result.assign(path).assign_coords(step=steps, frame_step=frames)
-        if isinstance(problem.loss, LeastSquares) and has_one_x(problem):
+        if is_curve(problem) and has_one_x(problem):
             result = result.assign(fits_along_x(problem, result["path_params"].sel(step=frames), ("frame_step",)))
         return result
 
     def _small_mapper(self) -> BasinMapper:
-        return BasinMapper(self.plan, self.atlas.execution, remembered=self.atlas.remembered)
+        return BasinMapper(self.labeller, self.atlas.execution, remembered=self.atlas.remembered)
 
-    def _surveys(self) -> Iterator[tuple[BasinMapper, Axes, Rows]]:
+    def _stages(self) -> Iterator[tuple[BasinMapper, Axes, Rows]]:
         whole = self.plan.axes
-        check_result_fits(self.plan, 1)
+        self.atlas.execution.check_fits(whole.size, result_bytes(self.plan))
         for side in (_GLIMPSE,) if self.atlas.refine else (_GLIMPSE, _SECOND_GLIMPSE):
             glimpse = Axes({name: _spread(values, side) for name, values in whole.values.items()})
             if 2 * glimpse.size <= whole.size:
                 yield (mapper := self._small_mapper()), glimpse, mapper.run(glimpse, "Glimpsing")
-        for mapper, axes, rows in surveys(self.plan, self.atlas.execution, "Mapping", self.atlas.refine):
-            check_defined(self.atlas.problem, axes, rows["steps"].max(), (rows["status"] == Status.DIVERGED).all())
+        for mapper, axes, rows in map_in_stages(self.labeller, self.atlas.execution, "Mapping", self.atlas.refine):
+            check_defined(mapper.plan, rows["steps"].max(), (rows["status"] == Status.DIVERGED).all())
             yield mapper, axes, rows
 
 

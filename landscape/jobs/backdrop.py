@@ -10,14 +10,15 @@ import xarray as xr
 from landscape.errors import InputError
 from landscape.fitting.default_axes import frequencies_to_scan
 from landscape.fitting.frequencies import scannable_waves
-from landscape.formulas.centring import Centring, centred
+from landscape.formulas.centring import Centring
 from landscape.jobs.grid import grid
 from landscape.planning.plan import Plan
+from landscape.problems.adapting import centred
 from landscape.problems.problem import Problem
 from landscape.results import schema
 from landscape.results.status import Status
 from landscape.sweep.axes import axis_values
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
 
 Plane: TypeAlias = Mapping[str, tuple[float, float] | None] | Sequence[str] | None
 Spans = dict[str, tuple[float, float] | None]
@@ -46,7 +47,7 @@ def backdrop_for(
     problem, names = plan.problem, plan.problem.layout.names
     paths = result["path_params"].values.reshape(-1, result.sizes["step"], len(names))
     unit = np.ones(len(names))
-    unit[plan.evaluator.objective.free] = plan.scales.unit
+    unit[plan.free] = plan.scales.unit
     sane = _before_blowing_up(paths, result["status"].values.ravel() == Status.DIVERGED, unit)
     plane = plane or dict.fromkeys(_telling_parameters(plan, sane, unit))
 
@@ -67,9 +68,7 @@ def backdrop_for(
     if plan.automatic and not profile:  # a raw phase would turn each well into stripes
         working, centring = centred(replace(problem, fixed=problem.fixed | plane.keys()))
     anchor = centring.to_centred(anchor)
-    anchor[plan.evaluator.objective.free] *= (
-        np.abs(anchor / unit)[plan.evaluator.objective.free] > 1e-4
-    )  # rounding, really
+    anchor[plan.free] *= np.abs(anchor / unit)[plan.free] > 1e-4  # rounding, really
     start = dict(zip(names, np.clip(anchor, *problem.limits) + 0.0, strict=True))
     loss = grid(working.start_at(start), axes, profile=profile, **asdict(execution))
     profiled = schema.settings(loss).get("profiled", [])

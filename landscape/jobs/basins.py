@@ -8,24 +8,30 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from landscape.errors import InputError, listing
+from landscape.errors import InputError, listing, option, worded
 from landscape.fitting.report import with_report
 from landscape.fitting.search import SearchResult, search
 from landscape.formulas.simplest import with_wrapped_phases
-from landscape.jobs.inputs import GivenAxes, axes_of, checked_axes, points_at, with_seeds
-from landscape.jobs.maps import check_defined, check_result_fits, first_survey, labelled
-from landscape.jobs.stored import Folder, stored_basins
+from landscape.jobs.basins_job import BasinsJob
+from landscape.jobs.inputs import GivenAxes, axes_of, checked_axes, result_bytes, with_seeds
+from landscape.labels.labeller import Labeller
 from landscape.labels.mapper import BasinMapper
+from landscape.labels.stages import map_basins
 from landscape.optimisers.descent import Descent
-from landscape.planning.plan import Plan, make_plan
-from landscape.problems.curves import LeastSquares
+from landscape.planning.plan import make_plan
+from landscape.planning.run_spec import RunSpec, lacks_rate, specify_runs
+from landscape.problems.curves import is_curve, structure_of
 from landscape.problems.problem import Problem
 from landscape.results import schema
-from landscape.results.status import Status
+from landscape.results.kinds import BASINS
 from landscape.sweep.axes import Axes
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution, Folder
+from landscape.sweep.job import run
+from landscape.sweep.starts import points_at
 
 _BINS = 8
+_REFINING_SHARE = 32  # a refined map runs about one cell in this many, in many small sweeps
+_MIN_REFINING_RUNS = 256
 
 
 def basins(
@@ -47,71 +53,76 @@ def basins(
 ) -> xr.Dataset:
     """Run the optimiser from each start, and label each run by the minimum that it reaches.
 
-    With no axes, a curve is searched for its best fit, and the optimiser is Levenberg–Marquardt unless one is given.
-    With no learning rate, the problem is centred and scaled. `seeds` adds an axis of that many seeds for the
-    minibatches. `within` records the steps that each run needs until only that share of its way down is left. Where an
-    axis is a setting of the optimiser, it is 1e-4 unless given. `report`, which a search turns on, adds standard
-    errors, periods, the safe starts around the best fit and the restarts that it takes to find it. `refine`
-    runs a grid in full only near its boundaries, and fills in the other labels. It can miss an island. `scale_over`
-    gives wider axes, on which the scales and any automatic rate are chosen, so that a close-up matches its map.
+    Args:
+        problem: What is minimised, with the start of each parameter that is on no axis.
+        axes: A dict of values by name, for their product, or a DataFrame, for its rows. A name is a parameter, a
+            constant, an argument of the optimiser, `batch_size` or `seed`. With none, a curve is searched for its best
+            fit.
+        descent: The optimiser. By default it is gradient descent, centred and scaled, and in a search
+            Levenberg–Marquardt.
+        seeds: Adds an axis of so many seeds, for the minibatches or the optimiser's own noise.
+        within: Records the steps until only this share of each run's way down is left. Where an axis is a setting of
+            the optimiser, it is 1e-4 unless given.
+        report: Adds standard errors, periods, the safe starts around the best fit and the restarts that it takes to
+            find it. A search turns it on.
+        refine: Runs a grid in full only near its boundaries, and fills in the other labels. It can miss an island.
+        scale_over: Wider axes on which to choose the scales and any automatic rate, so that a close-up matches its map.
+        store: A folder to which each block is written as it finishes. The same call then does only what is missing.
+        workers: Starts a local Dask cluster of so many processes.
+        scheduler: The address of a Dask scheduler, or its Client.
+        block_size, threads: How the work is cut up and shared out. They never change the answer.
+        progress: Whether to show a bar. By default one is shown on a terminal.
 
-    With a `store`, each block is written to that folder as it finishes, the same call does only what is missing, and
-    the result is read from there lazily. `workers` starts a local Dask cluster, and `scheduler` is the address or the
-    Client of an existing one.
+    Returns:
+        A Dataset with each run's `basin`, `status`, `final_params` and `final_loss`, and the `minimum_*` variables,
+        best first. From a store, it is read lazily.
 
     >>> import landscape as ls
     >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
     >>> result.basin.values.tolist(), result.minimum_params.sel(parameter="b").values.round(4).tolist()
     ([-1, 0, 1], [1.0, 1.8004])
     """
-    execution = Execution(block_size, threads, progress, workers, scheduler)
+    execution = Execution(block_size, threads, progress, workers, scheduler, store)
     searches = axes is None and seeds is None and needs_search(problem)
+    with_vary = worded("", " with --vary")
     if refine and (searches or isinstance(axes, pd.DataFrame)):
-        raise InputError("Only a grid can be refined, and not samples or a search. Give its axes with --vary.")
+        raise InputError(f"Only a grid can be refined, and not samples or a search. Give its axes{with_vary}.")
     if scale_over is not None and (searches or isinstance(axes, pd.DataFrame)):
         raise InputError("Only a grid can be scaled over a wider one, and not samples or a search.")
     if (searches or refine) and (store is not None or execution.is_distributed):
         what = "A refined map" if refine else "A search for the best fit"
         raise InputError(
             f"{what} is many small sweeps, and a store or a cluster takes one whole one. "
-            "Give axes with --vary, and no --refine."
+            f"Give axes{with_vary}, and no {option('refine')}."
         )
     if searches:
         mapper, result = _searched(problem, descent, within, execution)
         return result if report is False else with_report(result, mapper)
     starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
-    reference = (
+    spec = map_spec(problem, starts, descent, within, refine)
+    wider = (
         None
         if scale_over is None
-        else map_plan(problem, _widened(problem, starts, scale_over), descent, within, refine)
+        else map_spec(problem, _widened(problem, starts, scale_over), descent, within, refine)
     )
-    plan = map_plan(problem, starts, descent, within, refine, reference)
-    if store is not None:
-        return stored_basins(store, plan, execution, bool(report))
-    check_result_fits(plan, 1)
-    mapper, rows = first_survey(plan, execution, "Mapping", refine)
-    check_defined(problem, starts, rows["steps"].max(), (rows["status"] == Status.DIVERGED).all())
-    result = labelled("basins", mapper, plan.axes, rows)
-    return with_report(result, mapper) if report else result
+    execution.check_fits(starts.size, result_bytes(spec))  # before the planning
+    labeller = map_labeller(spec, refine, map_labeller(wider, refine) if wider else None)
+    return run(BasinsJob.of(labeller, refine, bool(report)), execution)
 
 
-def map_plan(
-    problem: Problem,
-    axes: Axes,
-    descent: Descent | None,
-    within: float | None,
-    refine: bool,
-    reference: Plan | None = None,
-) -> Plan:
+def map_spec(problem: Problem, axes: Axes, descent: Descent | None, within: float | None, refine: bool) -> RunSpec:
     if refine and within is not None:
         raise InputError("A refined map cannot count steps to converge, since most of its cells are never run.")
-    if (
-        within is None
-        and not refine
-        and any(name != "seed" and name not in problem.layout.index for name in axes.values)
-    ):
-        within = schema.WITHIN
-    return make_plan(problem, axes, descent, within, refine=refine, reference=reference)
+    is_tuning = any(name != "seed" and name not in problem.layout.index for name in axes.values)
+    return specify_runs(
+        problem, axes, descent, schema.WITHIN if within is None and is_tuning and not refine else within
+    )
+
+
+def map_labeller(spec: RunSpec, refine: bool, reference: Labeller | None = None) -> Labeller:
+    """With the scales and any automatic rate of the `reference`, if there is one."""
+    runs = max(spec.axes.size // _REFINING_SHARE, min(spec.axes.size, _MIN_REFINING_RUNS)) if refine else None
+    return Labeller.of(make_plan(spec, runs=runs, reference_plan=reference.plan if reference else None), reference)
 
 
 def _widened(problem: Problem, axes: Axes, wider: Mapping[str, Any]) -> Axes:
@@ -122,7 +133,7 @@ def _widened(problem: Problem, axes: Axes, wider: Mapping[str, Any]) -> Axes:
 
 
 def needs_search(problem: Problem) -> bool:
-    return isinstance(problem, Problem) and isinstance(problem.loss, LeastSquares) and not problem.ranges
+    return isinstance(problem, Problem) and is_curve(problem) and not problem.ranges
 
 
 def _searched(
@@ -130,30 +141,31 @@ def _searched(
 ) -> tuple[BasinMapper, xr.Dataset]:
     # Everything that can be refused is, before the search begins.
     own = {name: [value] for name, value in problem.start.items() if name not in problem.fixed}
-    make_plan(problem, checked_axes(problem, own), descent or Descent("lm"), within)
-    findings = search(problem, execution)
-    axes, fitted = axes_of(problem, findings.starts), replace(problem, unset=frozenset())
-    ours = replace(
-        make_plan(fitted, axes, Descent("lm"), None if descent else within, ours=True), best_fit=findings.ordinary
-    )
-    plan = replace(make_plan(fitted, axes, descent, within), best_fit=findings.ordinary) if descent else ours
-    if not plan.automatic:  # the search measures phases from the middle of the data, and this run from x = 0
-        drawn = findings.starts.index > 0
-        wrapped = with_wrapped_phases(problem, points_at(problem, axes.values, axes.size))[
-            :, plan.evaluator.objective.free
-        ]
-        axes = axes_of(problem, findings.starts.mask(np.broadcast_to(drawn[:, None], wrapped.shape), wrapped))
-        plan = replace(plan, axes=axes)
-    mapper, rows = first_survey(plan, execution, "Mapping")
-    if descent:  # the best minima are listed even if the user's optimiser cannot hold them
-        helper = BasinMapper(ours, execution)
-        mapper.absorb(helper, helper.run(axes_of(problem, findings.starts[~findings.sampled]), "Certifying"))
+    specify_runs(problem, checked_axes(problem, own), descent or Descent("lm"), within)
+    found, fitted = search(problem, execution), replace(problem, unset=frozenset())
 
-    is_scan = findings.record["sample"]["kind"] == "scan"
-    result = labelled("basins", mapper, axes, rows, findings.sampled, findings.space if is_scan else None)
-    first, *others = map(schema.axis_for, _by_importance(findings, result["basin"].values))
-    settings = schema.settings(result) | {"axes": [*others[:1], first, *others[1:]], "search": findings.record}
-    return mapper, schema.stamped(result.assign(sampled=("start", findings.sampled)), "basins", settings)
+    def labeller(starts: pd.DataFrame, descent: Descent | None, within: float | None) -> Labeller:
+        spec = specify_runs(
+            fitted, axes_of(problem, starts), descent or Descent("lm"), within, auto_scale=descent is None
+        )
+        return Labeller.of(make_plan(spec, best_fit=found.ordinary))
+
+    starts = found.starts
+    if descent and not lacks_rate(
+        descent, ()
+    ):  # the search measures phases from the middle of the data, and this run from 0
+        points = points_at(problem, axes_of(problem, starts).values, len(starts))
+        starts = starts.copy()
+        starts.iloc[1:] = with_wrapped_phases(structure_of(problem), points)[1:, problem.is_free]
+    mapper, rows = map_basins(labeller(starts, descent, within), execution)
+    if descent:  # the best minima are listed even if the user's optimiser cannot hold them
+        helper = BasinMapper(labeller(found.starts, None, None), execution)
+        mapper.absorb(helper, helper.run(axes_of(problem, found.starts[~found.sampled]), "Certifying"))
+    is_scan = found.record["sample"]["kind"] == "scan"
+    result = mapper.result(BASINS, mapper.plan.axes, rows, found.sampled, found.space if is_scan else None)
+    first, *others = map(schema.axis_for, _by_importance(found, result["basin"].values))
+    result = result.assign(sampled=("start", found.sampled))
+    return mapper, schema.with_settings(result, {"axes": [*others[:1], first, *others[1:]], "search": found.record})
 
 
 def _by_importance(findings: SearchResult, basin: np.ndarray) -> list[str]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,22 +9,25 @@ import xarray as xr
 
 from landscape.errors import InputError
 from landscape.fitting.default_axes import frequencies_to_scan
-from landscape.jobs.inputs import checked_axes, with_seeds
-from landscape.jobs.maps import check_result_fits, first_survey, labelled
+from landscape.jobs.inputs import checked_axes, result_bytes, with_seeds
 from landscape.labels import crossings
+from landscape.labels.labeller import Labeller
+from landscape.labels.stages import map_basins
 from landscape.optimisers.descent import Descent
 from landscape.planning.plan import make_plan
+from landscape.planning.run_spec import specify_runs
 from landscape.problems.problem import Problem, check_is_problem
+from landscape.results.kinds import BOUNDARY
 from landscape.results.schema import axis_for
 from landscape.results.shares import shares
 from landscape.results.status import basin_of, flag_attributes, outcomes, status_of
 from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes, axis_values, check_memory
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
 
 SCAN = 1024
 MAX_BRACKETS = 2000  # a fractal boundary has no end of them
 _RUNS_PER_ROUND = 512
-_ROUNDS_WITH_SEEDS = 3
+_ROUNDS, _ROUNDS_WITH_SEEDS = 12, 3
 
 
 def boundary(
@@ -39,11 +41,18 @@ def boundary(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Every change of outcome along one axis, each as a bracket `low`, `high` with the basin on either side.
+    """Find every change of outcome along one axis.
 
-    `line` is `{name: (low, high)}`, or `{name: values}` to choose the first scan yourself. Brackets are
-    narrowed to `tolerance`, by default a millionth of the range. With minibatches and `seeds`, every start
-    is run with that many seeds: the result holds their shares, and a bracket is the band where chance decides.
+    Args:
+        problem, descent: As for `basins`.
+        line: `{name: (low, high)}`, or `{name: values}` to choose the first scan yourself.
+        seeds: Runs each start with so many. A bracket is then the band where chance decides, and the result has their
+            shares.
+        tolerance: The width to which brackets are narrowed. By default a millionth of the range.
+        block_size, threads, progress: As for `basins`.
+
+    Returns:
+        The Dataset of `basins`, and for each boundary its `low`, `high` and `crossing`, and the basin on either side.
 
     >>> import landscape as ls
     >>> edges = ls.boundary(ls.sinusoid(), {"b": (1, 1.7)}, ls.Descent(learning_rate=0.01))
@@ -53,12 +62,13 @@ def boundary(
     name, scan = _first_scan(problem, line, seeds)
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"The tolerance must be a number above 0, not {tolerance}.")
-    plan = make_plan(problem, with_seeds(problem, checked_axes(problem, {name: scan}), descent, seeds), descent)
-    check_result_fits(plan, 3)
-    others = {key: values for key, values in plan.axes.values.items() if key != name}
+    execution = Execution(block_size, threads, progress)
+    spec = specify_runs(problem, with_seeds(problem, checked_axes(problem, {name: scan}), descent, seeds), descent)
+    execution.check_fits(spec.axes.size, result_bytes(spec, 3))
+    others = {key: values for key, values in spec.axes.values.items() if key != name}
     # Later rounds may be far larger than a coarse first scan, and all use the same tiles.
-    plan = replace(plan, evaluator=replace(plan.evaluator, runs=max(plan.axes.size, _RUNS_PER_ROUND)))
-    mapper, rows = first_survey(plan, Execution(block_size, threads, progress), "Scanning")
+    plan = make_plan(spec, runs=max(spec.axes.size, _RUNS_PER_ROUND))
+    mapper, rows = map_basins(Labeller.of(plan), execution, "Scanning")
 
     def by_start(flat: np.ndarray) -> np.ndarray:
         return flat.reshape(-1, seeds or 1, *flat.shape[1:])
@@ -68,7 +78,7 @@ def boundary(
 
     values, cell = scan, float(np.diff(scan).min())
     finest = (tolerance or 1e-6 * float(np.ptp(scan)), 2 * float(np.finfo(mapper.plan.descender.dtype).eps))
-    for _ in range(_ROUNDS_WITH_SEEDS if seeds else 12):
+    for _ in range(_ROUNDS_WITH_SEEDS if seeds else _ROUNDS):
         fresh = _next_starts(values, outcome(), cell, finest, bool(seeds))
         if not len(fresh):
             break
@@ -82,7 +92,7 @@ def boundary(
         crossings.bands(values, outcome()) if seeds else crossings.brackets(values, outcome()[:, 0], cell, finest[0])
     )
     counted = np.repeat(np.isin(values, scan), seeds or 1)  # narrowing crowds the starts near boundaries
-    result = labelled("boundary", mapper, Axes({name: values, **others}), rows, counted).assign(_table(found))
+    result = mapper.result(BOUNDARY, Axes({name: values, **others}), rows, counted).assign(_table(found))
     return result.assign(shares(result)) if seeds else result
 
 

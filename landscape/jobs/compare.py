@@ -7,14 +7,18 @@ from typing import Any, TypeAlias
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.jobs.inputs import GivenAxes, checked_axes, noisiest, with_seeds
-from landscape.jobs.maps import check_result_fits, first_survey
+from landscape.jobs.inputs import GivenAxes, checked_axes, noisiest, result_bytes, with_seeds
+from landscape.labels.labeller import Labeller
+from landscape.labels.stages import map_basins
 from landscape.optimisers.descent import Descent
 from landscape.planning.plan import Plan, make_plan
+from landscape.planning.run_spec import RunSpec, specify_runs
 from landscape.problems.problem import Problem
+from landscape.results.kinds import COMPARISON
 from landscape.results.schema import WITHIN, stamped
+from landscape.results.settings import Settings
 from landscape.sweep.axes import Axes
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
 
 Descents: TypeAlias = Mapping[str, Descent] | Sequence[Descent]
 
@@ -33,9 +37,15 @@ def compare(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """`basins` for each optimiser, along a first dimension `optimizer`. `ls.scores` sums the result up.
+    """Run several optimisers from the same starts, with one numbering of the minima.
 
-    `descents` is a list, or a dict by the names that you want them shown under.
+    Args:
+        problem, axes, seeds, within: As for `basins`. `within` is 1e-4 unless given.
+        descents: A list of `Descent`, or a dict by the names that you want them shown under.
+        block_size, threads, progress: As for `basins`.
+
+    Returns:
+        The Dataset of `basins`, with a first dimension `optimizer`. `ls.scores` sums it up.
 
     >>> import landscape as ls
     >>> rivals = {"plain": ls.Descent("sgd", 0.01), "heavy ball": ls.Descent("sgd", 0.01, momentum=0.7)}
@@ -45,8 +55,8 @@ def compare(
     execution, rivals = Execution(block_size, threads, progress), named(descents)
     starts = checked_axes(problem, axes, _SIDE)
     starts = with_seeds(problem, starts, noisiest(problem, rivals.values()), seeds) if seeds is not None else starts
-    result, settings, _ = side_by_side(plans_for(problem, starts, rivals, within), execution)
-    return stamped(result, "comparison", settings)
+    result, settings, _ = side_by_side(specs_for(problem, starts, rivals, within), execution)
+    return stamped(result, COMPARISON, settings)
 
 
 def named(descents: Descents) -> dict[str, Descent]:
@@ -78,27 +88,33 @@ def _name_among(descent: Descent, others: Sequence[Descent]) -> str:
     return ", ".join([descent.name, *telling])
 
 
-def plans_for(problem: Problem, axes: Axes, descents: dict[str, Descent], within: float | None) -> dict[str, Plan]:
-    within = WITHIN if within is None else within
-    plans = {name: make_plan(problem, axes, descent, within) for name, descent in descents.items()}
-    if problem.unset and len({plan.automatic for plan in plans.values()}) > 1:
+def specs_for(problem: Problem, axes: Axes, descents: dict[str, Descent], within: float | None) -> dict[str, RunSpec]:
+    specs = {
+        name: specify_runs(problem, axes, descent, WITHIN if within is None else within)
+        for name, descent in descents.items()
+    }
+    if problem.unset and len({spec.automatic for spec in specs.values()}) > 1:
         # An automatic run would take its unset values from the data, and so start somewhere else.
-        return plans_for(replace(problem, unset=frozenset()), axes, descents, within)
-    check_result_fits(next(iter(plans.values())), 2 * len(plans))
-    return plans
+        return specs_for(replace(problem, unset=frozenset()), axes, descents, within)
+    return specs
 
 
-def side_by_side(plans: dict[str, Plan], execution: Execution) -> tuple[xr.Dataset, dict[str, Any], list[Plan]]:
-    """The labelled runs of every plan, their settings, and the plans as they were run in the end."""
-    surveys, rows = zip(*(first_survey(plan, execution, "Mapping") for plan in plans.values()), strict=True)
-    first = surveys[0]
-    for mapper, its_rows in zip(surveys[1:], rows[1:], strict=True):
+def side_by_side(
+    specs: dict[str, RunSpec], execution: Execution, samples: int = 1
+) -> tuple[xr.Dataset, Settings, list[Plan]]:
+    """The labelled runs of each, their settings, and their plans. There must be room for so many steps of each run."""
+    spec = next(iter(specs.values()))
+    execution.check_fits(spec.axes.size, result_bytes(spec, 2 * len(specs) * samples))
+    labellers = [Labeller.of(make_plan(spec)) for spec in specs.values()]
+    mappers, rows = zip(*(map_basins(labeller, execution) for labeller in labellers), strict=True)
+    first = mappers[0]
+    for mapper, its_rows in zip(mappers[1:], rows[1:], strict=True):
         first.absorb(mapper, its_rows)
-    result = stacked([first.labels(first.plan.axes, its_rows) for its_rows in rows], list(plans))
-    settings = [mapper.settings(its_rows["steps"].max()) for mapper, its_rows in zip(surveys, rows, strict=True)]
-    descents = {name: record.pop("descent") for name, record in zip(plans, settings, strict=True)}
+    result = stacked([first.labels(spec.axes, its_rows) for its_rows in rows], list(specs))
+    settings = [mapper.settings(its_rows["steps"].max()) for mapper, its_rows in zip(mappers, rows, strict=True)]
+    descents = {name: record.pop("descent") for name, record in zip(specs, settings, strict=True)}
     result = result.assign(first.minima(first.counts(result["basin"].values), result["basin"].size))
-    return result, settings[0] | {"descents": descents}, [mapper.plan for mapper in surveys]
+    return result, settings[0] | {"descents": descents}, [mapper.plan for mapper in mappers]
 
 
 def stacked(parts: list[xr.Dataset], names: list[str]) -> xr.Dataset:

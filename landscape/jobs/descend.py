@@ -6,16 +6,17 @@ import numpy as np
 import xarray as xr
 
 from landscape.errors import whole_number
-from landscape.jobs.inputs import GivenAxes, checked_axes
-from landscape.jobs.maps import Work, result_bytes
-from landscape.jobs.stored import Folder, stored_rows
+from landscape.jobs.inputs import GivenAxes, checked_axes, result_bytes
+from landscape.labels.labeller import Labeller
 from landscape.optimisers.descent import Descent
 from landscape.planning.fingerprints import plan_fingerprint
 from landscape.planning.plan import Plan, make_plan
+from landscape.planning.run_spec import specify_runs
 from landscape.problems.problem import Problem
-from landscape.results.schema import stamped
-from landscape.sweep.axes import check_memory
-from landscape.sweep.executor import Execution
+from landscape.results.kinds import DESCENT
+from landscape.sweep.execution import Execution, Folder
+from landscape.sweep.executor import Rows, Work
+from landscape.sweep.job import Job, run
 
 
 def descend(
@@ -31,33 +32,29 @@ def descend(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Where the optimiser is after its steps, from each start, with no labels.
+    """Run the optimiser from each start for its steps, with no labels.
 
-    With `record_every`, `path_params` and `path_loss` hold the start, every so-manyth step and the end.
-    `store`, `workers` and `scheduler` are as for `basins`.
+    Args:
+        problem, axes, descent: As for `basins`, but with no search.
+        record_every: Keeps the start, every so-manyth step and the end, in `path_params` and `path_loss`.
+        store, workers, scheduler, block_size, threads, progress: As for `basins`.
+
+    Returns:
+        A Dataset with each run's `final_params`, `final_loss` and `steps`.
 
     >>> import landscape as ls
     >>> ends = ls.descend(ls.sinusoid(), {"b": [1.2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
     >>> round(ends.final_params.sel(parameter="b").item(), 4)
     1.0
     """
-    execution = Execution(block_size, threads, progress, workers, scheduler)
-    plan = make_plan(problem, checked_axes(problem, axes), descent)
+    execution = Execution(block_size, threads, progress, workers, scheduler, store)
+    spec = specify_runs(problem, checked_axes(problem, axes), descent)
     every = None if record_every is None else whole_number("record_every", record_every)
-    steps, samples = plan.probe.steps, 1
-    if every:
-        steps = np.array([steps.max()])  # paths share one axis of steps
-        samples = int(steps[0]) // every + 3
-    check_memory(1 if store is not None else plan.axes.size, result_bytes(plan, samples))
-    recorded = steps_to_record(int(steps[0]), every) if every else None
-    settings = plan.settings(steps, labelled=False)
-    if store is None:
-        return stamped(ends_of(plan, execution, recorded), "descent", settings)
-    frame = stamped(_with_coordinates(plan.axes.dataset({}), plan, recorded), "descent", settings)
-    fingerprint = plan_fingerprint("descend", plan) | {"record_every": str(every)}
-    return stored_rows(
-        store, fingerprint, frame, plan.axes, _work(plan, recorded), result_bytes(plan, samples), execution
-    )
+    steps = int(spec.sampled_runs().steps.max())
+    execution.check_fits(spec.axes.size, result_bytes(spec, steps // every + 3 if every else 1))  # before the planning
+    plan = make_plan(spec, labelled=False)
+    plan = Labeller.of(plan).plan if plan.rate_follows_sharpness else plan
+    return run(descent_job(plan, steps_to_record(steps, every) if every else None, every), execution)
 
 
 def steps_to_record(steps: int, every: int) -> np.ndarray:
@@ -65,25 +62,25 @@ def steps_to_record(steps: int, every: int) -> np.ndarray:
     return np.append(np.arange(0, steps, every), steps)
 
 
-def ends_of(plan: Plan, execution: Execution, recorded: np.ndarray | None = None) -> xr.Dataset:
-    """Where each run stops. Given the steps to record, every run goes on to the last of those, and keeps its path."""
-    return _with_coordinates(_work(plan, recorded).gathered(plan.axes, execution), plan, recorded)
+def descent_job(plan: Plan, recorded: np.ndarray | None, every: int | None = None) -> Job:
+    """Given the steps to record, every run goes on to the last of those, and keeps its path."""
 
-
-def _with_coordinates(result: xr.Dataset, plan: Plan, recorded: np.ndarray | None) -> xr.Dataset:
-    result = result.assign_coords(parameter=list(plan.problem.layout.names))
-    return result if recorded is None else result.assign_coords(step=recorded)
-
-
-def _work(plan: Plan, recorded: np.ndarray | None) -> Work:
-    def job(index: np.ndarray) -> dict[str, np.ndarray]:
+    def ends(index: np.ndarray) -> Rows:
         runs = plan.runs_at(plan.axes, index)
         if recorded is None:
-            paths = descender.descend(runs, lambda steps: np.array([steps]))
+            paths = plan.descender.descend(runs, lambda steps: np.array([steps]))
         else:
-            paths = descender.descend(runs._replace(steps=np.full(len(index), recorded[-1])), lambda _: recorded)
-        ends = plan.described(paths.params[:, -1], "final_") | {"steps": paths.finite_steps}
-        return ends if recorded is None else ends | plan.described(paths.params, "path_")
+            paths = plan.descender.descend(runs._replace(steps=np.full(len(index), recorded[-1])), lambda _: recorded)
+        rows = plan.described(paths.params[:, -1], "final_") | {"steps": paths.finite_steps}
+        return rows if recorded is None else rows | plan.described(paths.params, "path_")
 
-    descender, samples = plan.descender, 1 if recorded is None else len(recorded)
-    return Work(job, plan.tile, 8 * plan.problem.layout.size * (3 * samples + 2), "Descending")
+    samples, coords = (1, {}) if recorded is None else (len(recorded), {"step": recorded})
+    return Job(
+        DESCENT,
+        plan.axes,
+        Work(ends, plan.tile, 8 * plan.problem.layout.size * (3 * samples + 2), "Descending"),
+        plan.settings(plan.sampled.steps if recorded is None else recorded[-1:]),
+        result_bytes(plan, samples),
+        lambda: plan_fingerprint("descend", plan) | {"record_every": str(every)},
+        {"parameter": list(plan.problem.layout.names), **coords},
+    )

@@ -1,4 +1,4 @@
-"""From the axes of a sweep to the parameters at each of its points."""
+"""The checks of axes and seeds that jobs share."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -10,16 +10,13 @@ from numpy.typing import DTypeLike
 from landscape.errors import InputError, whole_number
 from landscape.fitting.default_axes import SIDE, default_axes
 from landscape.optimisers.descent import Descent
-from landscape.planning.behaviour import behaviour_of
-from landscape.problems.curves import LeastSquares, tree_of
-from landscape.problems.planes import Slice
+from landscape.planning.run_spec import RunSpec, probe_optimiser
+from landscape.problems.curves import tree_of
 from landscape.problems.problem import Problem, check_is_problem
 from landscape.results.schema import axis_for
-from landscape.sweep.axes import Axes, Columns, as_axes, check_memory
+from landscape.sweep.axes import Axes, as_axes, check_memory
 
 GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
-
-_MAX_STARTS_RECORDED = 1000
 
 
 def axes_of(problem: Problem, given: Mapping[str, Any] | pd.DataFrame) -> Axes:
@@ -63,58 +60,14 @@ def with_seeds(problem: Problem, axes: Axes, descent: Descent | None, seeds: int
 
 def is_noisy(problem: Problem, descent: Descent | None) -> bool:
     """Whether the optimiser draws noise of its own."""
-    if not isinstance(descent, Descent):
-        return False
-    arguments = {
-        name: np.array([value], float) for name, value in descent.arguments.items() if descent.is_real_number(name)
-    }
-    if "learning_rate" in descent.argument_names and "learning_rate" not in descent.arguments:
-        arguments["learning_rate"] = np.ones(1)
-    return behaviour_of(descent, problem.layout, arguments).is_noisy
+    return isinstance(descent, Descent) and probe_optimiser(descent, problem.layout, {}, {}).is_noisy
 
 
 def noisiest(problem: Problem, descents: Iterable[Descent]) -> Descent:
     return min(descents, key=lambda descent: descent.batch_size or (2**62 if is_noisy(problem, descent) else np.inf))
 
 
-def points_at(problem: Problem, columns: Columns, count: int) -> np.ndarray:
-    """The problem's own parameters, with those that are on an axis replaced."""
-    points = np.tile(problem.vector, (count, 1))
-    for name, values in columns.items():
-        if name in problem.layout.index:
-            points[:, problem.layout.index[name]] = values
-    return points
-
-
-def sweep_settings(problem: Problem, axes: Axes) -> dict[str, Any]:
-    """The record of what was swept, and over what."""
-    settings = {"problem": _problem_settings(problem), "axes": list(axes.values)}
-    return settings | ({"sampling": axes.sampling} if axes.sampling else {})
-
-
-def _problem_settings(problem: Problem) -> dict[str, Any]:
-    settings: dict[str, Any] = {
-        "name": problem.name,
-        "start": problem.start if problem.layout.size <= _MAX_STARTS_RECORDED else {},
-        "fixed": sorted(problem.fixed),
-    }
-    if len(problem.fixed) > _MAX_STARTS_RECORDED:  # whole arrays stand for their numbers
-        settings["fixed"] = sorted({name.rpartition("[")[0] or name for name in problem.fixed})
-    if isinstance(problem, Slice):
-        settings["slice"] = dict(problem.record)
-    if problem.origin:
-        settings["origin"] = dict(problem.origin)
-    if problem.columns:
-        settings["columns"] = [[role.strip(), column] for role, column in problem.columns.items()]
-    if problem.bounds:
-        settings["bounds"] = {
-            n: [end if np.isfinite(end) else None for end in span] for n, span in problem.bounds.items()
-        }
-    if problem.notes:
-        settings["notes"] = list(problem.notes)
-    if problem.penalty:
-        settings |= {"penalty": problem.penalty.text, "constants": list(problem.constants)}
-    if isinstance(problem.loss, LeastSquares):
-        x, y = problem.labels
-        settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}
-    return settings
+def result_bytes(spec: RunSpec, samples: int = 1) -> int:
+    """What a result keeps of each run, with its parameters and its loss at so many steps."""
+    losses = 3 if spec.problem.penalty else 1
+    return 8 * (spec.problem.layout.size + losses) * samples + (40 if spec.within else 24)

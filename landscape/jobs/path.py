@@ -9,16 +9,17 @@ import xarray as xr
 from landscape.errors import InputError, whole_number
 from landscape.fitting.fits import fits_along_x, has_one_x
 from landscape.jobs.backdrop import Plane, backdrop_for, checked_plane
-from landscape.jobs.compare import Descents, named, plans_for, side_by_side, stacked
-from landscape.jobs.descend import ends_of
+from landscape.jobs.compare import Descents, named, side_by_side, specs_for, stacked
+from landscape.jobs.descend import descent_job
 from landscape.jobs.inputs import GivenAxes, checked_axes, noisiest, with_seeds
-from landscape.jobs.maps import check_result_fits
 from landscape.labels.convergence import spread_steps
 from landscape.optimisers.descent import Descent
-from landscape.problems.curves import LeastSquares
+from landscape.problems.curves import is_curve
 from landscape.problems.problem import Problem
+from landscape.results.kinds import PATH
 from landscape.results.schema import FEW_RUNS, stamped
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
+from landscape.sweep.job import run
 
 MAX_RUNS = 20_000
 FRAMES = 72
@@ -39,10 +40,19 @@ def path(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Follow one optimiser, or several, from the problem's own start or from each of `starts`, and label each run.
+    """Follow runs step by step, and label each.
 
-    However long the runs, at most `records` steps are kept: 1,000, or 72 for a swarm of over 12 runs. `plane` names
-    the two parameters to draw on, alone or with their ranges. The landscape beneath is a slice, or a `profile`.
+    Args:
+        problem, seeds, within: As for `basins`.
+        starts: Axes, as for `basins`. By default there is one run, from the problem's own start.
+        descent: One optimiser, or several as for `compare`.
+        plane: The one or two parameters to draw on, as a list, or as a dict with their ranges.
+        profile: Makes the landscape beneath a profile, and not a slice.
+        records: The most steps to keep of each run. By default 1,000, or 72 for a swarm of over 12 runs.
+        block_size, threads, progress: As for `basins`.
+
+    Returns:
+        The Dataset of `basins`, with `path_params`, `path_loss`, the `backdrop`, and a curve's fits on the way.
 
     >>> import landscape as ls
     >>> run = ls.path(ls.sinusoid().start_at(b=1.2), descent=ls.Descent("sgd", 0.01, steps=5000))
@@ -61,19 +71,18 @@ def path(
     chosen = checked_plane(problem, plane)
 
     # The runs share one axis of steps, and must not be given more once they have been labelled.
-    planned = [int(plan.probe.steps.max()) for plan in plans_for(problem, axes, rivals, within).values()]
+    planned = [int(spec.sampled_runs().steps.max()) for spec in specs_for(problem, axes, rivals, within).values()]
     if len({rival.steps for rival in rivals.values()} - {None}) > 1:
         raise InputError("Paths share one axis of steps, so the optimisers cannot have different numbers of them.")
     steps = next((rival.steps for rival in rivals.values() if rival.steps is not None), max(planned))
-    plans = plans_for(problem, axes, {name: replace(rival, steps=steps) for name, rival in rivals.items()}, within)
-    check_result_fits(next(iter(plans.values())), 2 * len(plans) * min(count, steps + 1))
+    specs = specs_for(problem, axes, {name: replace(rival, steps=steps) for name, rival in rivals.items()}, within)
 
-    result, settings, as_run = side_by_side(plans, execution)
+    result, settings, as_run = side_by_side(specs, execution, min(count, steps + 1))
     # Frames go to the part of the run in which something happens. A swarm keeps nothing but its frames.
     arrived = np.quantile(result["steps_to_converge"].fillna(steps), 0.98, method="higher")
     busy = int(min(max(1.5 * arrived, FRAMES), steps))
     recorded = _thinned(busy if runs > FEW_RUNS else steps, steps, count)
-    paths = stacked([ends_of(plan, execution, recorded) for plan in as_run], list(plans))
+    paths = stacked([run(descent_job(plan, recorded), execution) for plan in as_run], list(specs))
     result = result.assign({name: paths[name] for name in paths if str(name).startswith("path_")})
     if alone:
         result = result.isel(optimizer=0, drop=True)
@@ -82,13 +91,13 @@ def path(
     backdrop, settings["backdrop"] = backdrop_for(as_run[0], result, chosen, profile, execution)
     frames = np.unique(recorded[np.searchsorted(recorded, _thinned(busy, steps, FRAMES))])
     result = result.assign(backdrop=backdrop).assign_coords(frame_step=frames)
-    if runs <= FEW_RUNS and isinstance(problem.loss, LeastSquares) and has_one_x(problem):
+    if runs <= FEW_RUNS and is_curve(problem) and has_one_x(problem):
         result = result.assign(
             fits_along_x(
                 problem, result["path_params"].sel(step=frames), (*map(str, result["basin"].dims), "frame_step")
             )
         )
-    return stamped(result, "path", settings)
+    return stamped(result, PATH, settings)
 
 
 def _thinned(busy: int, steps: int, count: int) -> np.ndarray:

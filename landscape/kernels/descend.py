@@ -1,6 +1,7 @@
 """One run of an optimiser, advanced a segment at a time."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,17 +9,23 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from landscape.kernels.objective import Objective, Way
+from landscape.kernels.objective import Objective
+from landscape.kernels.scaled import ScaledObjective
 from landscape.optimisers.batches import Batching
-from landscape.optimisers.descent import NOISE_SEED, OptimizerSpec
-from landscape.optimisers.levenberg_marquardt import LinearModel, LMState
+from landscape.optimisers.spec import NOISE_SEED, OptimizerSpec
 
 
 @dataclass(frozen=True)
 class Method:
+    """What is compiled."""
+
     objective: Objective
     spec: OptimizerSpec
     batching: Batching | None
+
+    @property
+    def scalar_operations(self) -> frozenset[str] | None:
+        return self.objective.scalar_operations
 
 
 class Setting(NamedTuple):
@@ -26,8 +33,8 @@ class Setting(NamedTuple):
 
     data: Any
     scale: Any
-    loss_scale: jax.Array
-    steps: jax.Array
+    loss_scale: Any
+    steps: Any
 
 
 class Run(NamedTuple):
@@ -43,14 +50,61 @@ class Run(NamedTuple):
 def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting: Setting) -> Run:
     vector, arguments = start
     position = method.objective.layout.unflatten(vector)
-    state = method.spec.build(arguments, setting.steps).init(position)
-    state = jax.tree.map(jnp.asarray, state)
+    state = jax.tree.map(jnp.asarray, method.spec.build(arguments, setting.steps).init(position))
     if NOISE_SEED in arguments:
         state = jax.tree.map(
             lambda leaf: _reseeded(leaf, arguments[NOISE_SEED]) if is_random_key(leaf) else leaf, state
         )
     zero = jnp.zeros((), jnp.int32)
     return Run(position, typed_like(state, state), arguments, zero, zero if _line_searches(state) else None)
+
+
+def advance(
+    method: Method, run: Run, page: jax.Array | None, shared: tuple[Setting, jax.Array]
+) -> tuple[Run, jax.Array]:
+    """Take the steps from `first` to `last` of a page of batches, in a run of `total`. Also give the flat position."""
+    setting, (first, last, total) = shared
+    take_step = partial(step, method, setting, page)
+    if (is_done := method.spec.family.is_done) is None:
+        run = lax.fori_loop(first, last, take_step, run)
+    else:
+        taken, run = lax.while_loop(
+            lambda at: (at[0] < last) & ~is_done(at[1].state), lambda at: (at[0] + 1, take_step(*at)), (first, run)
+        )
+        # The steps that it has no need to take count as finite.
+        has_just_ended = is_done(run.state) & (taken > first) & (run.finite_steps > 0)
+        run = run._replace(finite_steps=run.finite_steps + jnp.where(has_just_ended, total - taken, 0))
+    return run, method.objective.layout.flatten(run.position)
+
+
+def step(method: Method, setting: Setting, page: jax.Array | None, index: jax.Array, run: Run) -> Run:
+    """One step, on the rows `page[index]` if there are minibatches."""
+    if (batching := method.batching) is None or page is None:
+        return _step_on(method, setting, setting.data, run)
+
+    def with_rows(count: int) -> Run:
+        batch = jax.tree.map(lambda column: column.at[page[index, :count]].get(mode="promise_in_bounds"), setting.data)
+        return _step_on(method, setting, batch, run)
+
+    if batching.last_size == batching.size:
+        return with_rows(batching.size)
+    ends_epoch = (index + 1) % batching.steps_per_epoch == 0
+    return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
+
+
+def _step_on(method: Method, setting: Setting, batch: Any, run: Run) -> Run:
+    objective, spec, layout = method.objective, method.spec, method.objective.layout
+    optimizer = spec.build(run.arguments, setting.steps)
+    loss = ScaledObjective(objective, setting.scale, setting.loss_scale, batch)
+    updates, state, is_finite = spec.family.step(optimizer, spec.extras, loss, run.position, run.state)
+    position = optax.apply_updates(run.position, objective.without_fixed(updates))
+    if objective.bounds:
+        scale = layout.flatten(setting.scale)
+        low, high = map(layout.unflatten, jnp.asarray(objective.limits, scale.dtype) / scale)
+        position = jax.tree.map(jnp.clip, position, low, high)
+    tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(state))
+    trials = None if run.trials is None else run.trials + tried
+    return Run(position, typed_like(state, run.state), run.arguments, run.finite_steps + is_finite, trials)
 
 
 def is_random_key(leaf: Any) -> bool:
@@ -61,105 +115,6 @@ def is_random_key(leaf: Any) -> bool:
 def _reseeded(key: jax.Array, seed: jax.Array) -> jax.Array:
     """Seed 0 leaves the key as the user gave it."""
     return lax.select(seed == 0, key, jax.random.fold_in(key, seed))
-
-
-def advance(
-    method: Method, run: Run, page: jax.Array | None, shared: tuple[Setting, jax.Array]
-) -> tuple[Run, jax.Array]:
-    """Take the steps `span[0]` to `span[1]` of a page of batches. Also return the position, flat."""
-    setting, span = shared
-    objective, batching = method.objective, method.batching
-    optimizer = method.spec.build(run.arguments, setting.steps)
-
-    layout, scale = objective.layout, objective.layout.flatten(setting.scale)
-    low, high = jnp.asarray(objective.limits, scale.dtype) / scale
-
-    def params_at(position: Any) -> Any:
-        return jax.tree.map(jnp.multiply, position, setting.scale)
-
-    def by_gradient(batch: Any, position: Any, state: Any) -> tuple[Any, Any, jax.Array]:
-        def loss_at(position: Any) -> jax.Array:
-            params = params_at(position)
-            trained = objective.without_fixed(jax.tree.map(lambda p: p - lax.stop_gradient(p), params))
-            loss = objective.value(jax.tree.map(jnp.add, lax.stop_gradient(params), trained), batch)
-            return loss / setting.loss_scale
-
-        raw = objective.gradient(params_at(position), batch)
-        gradient = jax.tree.map(lambda slope, scale: slope * (scale / setting.loss_scale), raw, setting.scale)
-        extras = {"grad": gradient, "value_fn": loss_at, "obj_fn": loss_at}
-        extras |= {"grad_fn": lambda at, *_: jax.grad(loss_at)(at)}
-        extras |= {"value": loss_at(position)} if "value" in method.spec.extras else {}
-        wanted = {name: extras[name] for name in method.spec.extras}
-        updates, state = optimizer.update(gradient, state, position, **wanted)
-        return updates, state, jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(raw)))
-
-    def by_least_squares(batch: Any, position: Any, state: LMState) -> tuple[Any, Any, jax.Array]:
-        loss, gradient, local = _linearised(objective, layout.flatten(position) * scale, batch)
-        updates, state = optimizer.update(
-            layout.unflatten(gradient * scale / setting.loss_scale),
-            state,
-            position,
-            value=loss / setting.loss_scale,
-            value_fn=lambda trial: objective.rough_value(params_at(trial), batch)[0] / setting.loss_scale,
-            local=local.rescaled(scale, setting.loss_scale),
-        )
-        sound = jnp.isfinite(gradient.sum())
-        # The tables' NaN is no verdict on a trial, so the run must be made again without them.
-        return updates, state, sound & ~state.met_nan if objective.way == Way.SPECTRAL else sound
-
-    def step_on(batch: Any, run: Run) -> Run:
-        position, state = run.position, run.state
-        updates, new_state, sound = (by_least_squares if isinstance(state, LMState) else by_gradient)(
-            batch, position, state
-        )
-        moved = optax.apply_updates(position, objective.without_fixed(updates))
-        if objective.bounds:
-            moved = jax.tree.map(jnp.clip, moved, layout.unflatten(low), layout.unflatten(high))
-        tried = sum(search.num_linesearch_steps.astype(jnp.int32) for search in _line_searches(new_state))
-        trials = None if run.trials is None else run.trials + tried
-        return Run(moved, typed_like(new_state, state), run.arguments, run.finite_steps + sound, trials)
-
-    def step(index: jax.Array, run: Run) -> Run:
-        if batching is None or page is None:
-            return step_on(setting.data, run)
-
-        def with_rows(count: int) -> Run:
-            rows = page[index, :count]
-            batch = jax.tree.map(lambda column: column.at[rows].get(mode="promise_in_bounds"), setting.data)
-            return step_on(batch, run)
-
-        if batching.last_size == batching.size:
-            return with_rows(batching.size)
-        ends_epoch = (index + 1) % batching.steps_per_epoch == 0
-        return lax.cond(ends_epoch, lambda: with_rows(batching.last_size), lambda: with_rows(batching.size))
-
-    if isinstance(run.state, LMState):  # it knows when it has finished, and the steps left would change nothing
-        taken, run = lax.while_loop(
-            lambda at: (at[0] < span[1]) & ~at[1].state.finished, lambda at: (at[0] + 1, step(*at)), (span[0], run)
-        )
-        run = run._replace(finite_steps=run.finite_steps + jnp.where(run.finite_steps > 0, span[1] - taken, 0))
-    else:
-        run = lax.fori_loop(span[0], span[1], step, run)
-    return run, objective.layout.flatten(run.position)
-
-
-def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, LinearModel]:
-    """A curve's loss and gradient, and its model for Levenberg–Marquardt."""
-    trained, (low, high) = jnp.asarray(objective.is_free), objective.limits
-    if objective.is_scalar or objective.penalty:
-        loss, *free_parts = objective.derivatives(vector, batch, gauss_newton=True)
-        gradient, hessian = map(objective.over_all, free_parts)
-        rounding = objective.rough_value(objective.layout.unflatten(vector), batch)[1]
-        return loss, gradient, LinearModel(hessian, jnp.diag(hessian), low, high, trained, rounding)
-    residuals = objective.residuals(vector, batch)
-    root = (2 / len(residuals)) ** 0.5
-    slopes = jnp.zeros((len(vector), len(residuals)), vector.dtype)
-    slopes, residuals = slopes.at[objective.free].set(root * objective.jacobian(vector, batch).T), root * residuals
-    loss, diagonal = (residuals**2).sum() / 2, (slopes**2).sum(axis=1)
-    # Terms that cancel in the model leave the loss far fewer digits than its own size suggests.
-    rounding = jnp.finfo(vector.dtype).eps * (abs(vector) * jnp.sqrt(diagonal * loss)).sum()
-    local = LinearModel(None, diagonal, low, high, trained, jnp.minimum(rounding, 1e-5 * loss), slopes, residuals)
-    return loss, (slopes * residuals).sum(axis=1), local
 
 
 def _line_searches(state: Any) -> list[Any]:

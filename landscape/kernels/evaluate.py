@@ -41,7 +41,7 @@ def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
     """A curve's values at some rows of x."""
     x, rows = shared
     assert isinstance(objective.loss, LeastSquares)
-    values = objective.loss.model(objective.layout.own(objective.layout.unflatten(vector)), x)
+    values = objective.loss.model(objective.own(vector), x)
     return jnp.broadcast_to(values, jax.tree.leaves(x)[0].shape[:1])[rows]
 
 
@@ -49,7 +49,7 @@ def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array]
     """The mean squared difference between a curve's predictions at two vectors of parameters."""
     assert isinstance(objective.loss, LeastSquares)
     x, *sigma = x_and_sigma
-    before, after = (objective.layout.own(objective.layout.unflatten(vector)) for vector in vectors)
+    before, after = (objective.own(vector) for vector in vectors)
     return objective.loss(after, (x, objective.loss.model(before, x), *sigma))
 
 

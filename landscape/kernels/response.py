@@ -8,15 +8,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from landscape.kernels.descend import typed_like
-from landscape.optimisers.descent import OptimizerSpec
+from landscape.optimisers.spec import OptimizerSpec
 from landscape.problems.layout import Layout
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProbedOptimizer:
     spec: OptimizerSpec
     layout: Layout
-    compiler_options = ()
 
 
 class Stimulus(NamedTuple):
@@ -29,7 +28,7 @@ class Stimulus(NamedTuple):
     params: Any
 
 
-def respond(subject: Subject, stimulus: Stimulus, _: None) -> jax.Array:
+def respond(subject: ProbedOptimizer, stimulus: Stimulus, _: None) -> jax.Array:
     """The flat updates, one to a row, from a fresh state."""
     layout, optimizer = subject.layout, subject.spec.build(stimulus.arguments, stimulus.steps)
     first = jax.tree.map(jnp.asarray, optimizer.init(layout.unflatten(stimulus.params[0])))

@@ -1,6 +1,6 @@
 """A formula's loss with every derivative written out as a scalar, so that vector lanes run along the runs."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -10,29 +10,30 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from landscape.kernels.forms import LossForm, WholeBatch, with_sines
+from landscape.kernels.space import Derivatives, ParameterSpace
 from landscape.kernels.sums import mean_over_points
 from landscape.problems.curves import LeastSquares
 
 Params = Mapping[str, jax.Array]
 Pairs = list[tuple[str, str]]
 Terms = Callable[[Any], list[jax.Array]]
-Derivatives = tuple[jax.Array, jax.Array, jax.Array]
 
-MAX_PARAMETERS = 12  # compile time grows with the square of this
+MAX_SCALAR_PARAMETERS = 12  # compile time grows with the square of this
 
 
 def slopes_of(function: Callable[[jax.Array], Any], at: jax.Array) -> Any:
     return jax.jvp(function, [at], [jnp.ones_like(at)])[1]
 
 
-class ScalarForm(ABC):
+@dataclass(frozen=True)
+class ScalarForm(LossForm):
     """The loss is the mean of a term over the rows of a batch."""
 
-    @abstractmethod
-    def value(self, params: Params, batch: Any) -> jax.Array: ...
+    is_scalar = True
 
     @abstractmethod
-    def gradient(self, params: Params, names: list[str], batch: Any) -> list[jax.Array]: ...
+    def _slopes(self, params: Params, names: list[str], batch: Any) -> list[jax.Array]: ...
 
     @abstractmethod
     def _term(self, params: Params, row: Any) -> jax.Array: ...
@@ -43,7 +44,14 @@ class ScalarForm(ABC):
     @abstractmethod
     def _means(self, terms: Terms, batch: Any) -> list[jax.Array]: ...
 
-    def derivatives(self, params: Params, names: list[str], batch: Any, gauss_newton: bool) -> Derivatives:
+    def gradient(self, space: ParameterSpace, params: Any, batch: Any) -> Any:
+        layout, names = space.layout, space.free_names
+        slopes = dict(zip(names, self._slopes(layout.own(params), names, batch), strict=True))
+        leaves = [slopes.get(name, jnp.zeros_like(value)) for name, value in layout.pick(params, layout.names).items()]
+        return jax.tree.unflatten(layout.structure, leaves)
+
+    def derivatives(self, space: ParameterSpace, vector: jax.Array, batch: Any, gauss_newton: bool) -> Derivatives:
+        params, names = space.own(vector), space.free_names
         pairs = list(combinations_with_replacement(names, 2))
 
         def terms(row: Any) -> list[jax.Array]:
@@ -54,7 +62,7 @@ class ScalarForm(ABC):
         loss, *means = self._means(terms, batch)
         upper = dict(zip(pairs, means[len(names) :], strict=True))
         hessian = [[upper.get((one, other), upper.get((other, one))) for other in names] for one in names]
-        return loss, jnp.array(means[: len(names)]), jnp.array(hessian)
+        return Derivatives(loss, jnp.array(means[: len(names)]), jnp.array(hessian))
 
     def _hessian_terms(self, params: Params, pairs: Pairs, row: Any) -> list[jax.Array]:
         # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
@@ -72,10 +80,14 @@ class RowSum(ScalarForm):
 
     loss: LeastSquares
 
-    def value(self, params: Params, batch: Any) -> jax.Array:
-        return mean_over_points(lambda row: [self._term(params, row)], batch, group=4)[0]
+    @property
+    def fallback(self) -> LossForm:
+        return WholeBatch(with_sines(self.loss, polynomial=False))
 
-    def gradient(self, params: Params, names: list[str], batch: Any) -> list[jax.Array]:
+    def value(self, space: ParameterSpace, params: Any, batch: Any) -> jax.Array:
+        return mean_over_points(lambda row: [self._term(space.layout.own(params), row)], batch, group=4)[0]
+
+    def _slopes(self, params: Params, names: list[str], batch: Any) -> list[jax.Array]:
         def halves(row: Any) -> list[jax.Array]:
             residual, pull_back = jax.vjp(partial(self.loss.residuals, batch=row), params)
             [slopes] = pull_back(residual)

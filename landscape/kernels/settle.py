@@ -18,7 +18,7 @@ from jax import lax
 
 from landscape.kernels import jacobi
 from landscape.kernels.evaluate import differentiate
-from landscape.kernels.objective import Objective, Way
+from landscape.kernels.objective import Objective
 
 Eigh = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 _lapack_eigh = partial(jnp.linalg.eigh, symmetrize_input=False)
@@ -31,6 +31,7 @@ NO_SLOPE = 1e-12
 CONVERGED = 1e-24
 ROUNDING = 1e-13
 LEVEL = 1e-6
+NO_CHANGE = 1e-3 * LEVEL
 STILL = 0.01  # of the parameters' units
 _SOON = 300  # lags. Momentum was seen to be thrown out of a valley only where it met its limit within 30
 
@@ -249,7 +250,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
     new = new._replace(dt=jnp.fmin(dt, 1e150), pace=pace, steps=flow.steps + 1, stalls=stalls)
-    if objective.way == Way.SPECTRAL:  # the tables cannot say what lies ahead, so the flow must be followed directly
+    if objective.form.is_approximate:  # it cannot say what lies ahead, so the flow is left to its fallback
         new = new._replace(loss=jnp.where(finite, new.loss, jnp.nan))
     return _take_stock(new, free, scales)
 

@@ -1,19 +1,23 @@
 """A sinusoid's loss on all its points, from their spectrum."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import add, mul
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from numpy.typing import DTypeLike
 
 from landscape.formulas import trig
 from landscape.formulas.expression import Formula, Node
 from landscape.formulas.harmonic import Harmonic
 from landscape.formulas.waves import ZERO
-from landscape.kernels.scalar_forms import Derivatives, Pairs, Params, ScalarForm, Terms, slopes_of
-from landscape.kernels.spectrum import Spectrum, means_at
+from landscape.kernels.forms import LossForm
+from landscape.kernels.scalar_forms import Pairs, Params, ScalarForm, Terms, slopes_of
+from landscape.kernels.space import Derivatives, ParameterSpace
+from landscape.kernels.spectrum import Spectrum, means_at, tabulate
 from landscape.kernels.sums import computed_once
 
 # These are shares of the terms that cancel in the loss. A loss below the first is NaN. The flow and
@@ -22,6 +26,7 @@ _TRUSTED = 1e-5
 _TRUSTED_BY_FLOW = 1e-4
 _TRUSTED_BY_LM = 1e-8
 _ERROR = 1e-14
+_ROWS_FOR_A_LOOKUP = 4  # the tables cost about as much as a visit to this many points
 
 
 @dataclass(frozen=True)
@@ -29,26 +34,43 @@ class SpectralTables(ScalarForm):
     """The tables are a batch of one row, whose term is the whole loss."""
 
     model: Harmonic
+    direct: LossForm
+    cells: range = field(compare=False)
+    """Those of the tables. The compiled code is the same for any."""
 
-    def value(self, params: Params, spectrum: Spectrum) -> jax.Array:
-        loss = self._term(params, spectrum)
-        return jnp.where(loss > _TRUSTED * self._size(params, spectrum), loss, jnp.nan)
+    is_approximate = True
 
-    def rough_value(self, params: Params, spectrum: Spectrum) -> tuple[jax.Array, jax.Array]:
-        """The loss even where it has no digits left, and its error."""
-        return self._term(params, spectrum), _ERROR * self._size(params, spectrum)
+    @property
+    def fallback(self) -> LossForm:
+        return self.direct
 
-    def gradient(self, params: Params, names: list[str], spectrum: Spectrum) -> list[jax.Array]:
+    def prepare(self, data: Any, dtype: DTypeLike) -> Spectrum:
+        return tabulate(data, self.cells, dtype)
+
+    def rows_visited(self, rows: int) -> int:
+        return _ROWS_FOR_A_LOOKUP
+
+    def value(self, space: ParameterSpace, params: Any, spectrum: Spectrum) -> jax.Array:
+        loss = self._term(own := space.layout.own(params), spectrum)
+        return jnp.where(loss > _TRUSTED * self._size(own, spectrum), loss, jnp.nan)
+
+    def rough_value(self, space: ParameterSpace, params: Any, spectrum: Spectrum) -> tuple[jax.Array, jax.Array]:
+        own = space.layout.own(params)
+        return self._term(own, spectrum), _ERROR * self._size(own, spectrum)
+
+    def _slopes(self, params: Params, names: list[str], spectrum: Spectrum) -> list[jax.Array]:
         def terms(spectrum: Spectrum) -> list[jax.Array]:
             slopes = jax.grad(self._term)(params, spectrum)
             return [slopes[name] for name in names]
 
         return self._means(terms, spectrum)
 
-    def derivatives(self, params: Params, names: list[str], spectrum: Spectrum, gauss_newton: bool) -> Derivatives:
-        loss, gradient, hessian = super().derivatives(params, names, spectrum, gauss_newton)
-        least = self._size(params, spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
-        return jnp.where(loss + spectrum.spread > least, loss, jnp.nan), gradient, hessian
+    def derivatives(
+        self, space: ParameterSpace, vector: jax.Array, spectrum: Spectrum, gauss_newton: bool
+    ) -> Derivatives:
+        found = super().derivatives(space, vector, spectrum, gauss_newton)
+        least = self._size(space.own(vector), spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
+        return found._replace(loss=jnp.where(found.loss + spectrum.spread > least, found.loss, jnp.nan))
 
     def _means(self, terms: Terms, spectrum: Spectrum) -> list[jax.Array]:
         return computed_once(partial(terms, spectrum), spectrum.cells_per_omega >= 0)

@@ -13,6 +13,7 @@ from landscape.labels.principal import WEAK, principal_directions
 from landscape.labels.profiler import ValleyProfiler
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.minimise import follow_flow, minimise_shor
 from landscape.sweep.tiles import rows_of
 
 _NEAR = 0.05  # of the parameters' size: the first distance along a ray
@@ -48,7 +49,7 @@ class Certifier:
     def certify(self, points: np.ndarray, watch: FlowClock | None = None) -> CriticalPoint:
         """Settle from each point, and certify the end."""
         evaluator, scales = self.evaluator, self.scales
-        flow = evaluator.settle(points, scales, self.most_steps, watch)
+        flow = follow_flow(evaluator, points, scales, self.most_steps, watch)
         shape = self._shape(flow)
         singular = np.asarray(shape.null.any(axis=1))
         verdicts = [
@@ -123,7 +124,7 @@ class Certifier:
         if not len(rows):
             return
         evaluator, scales = self.evaluator, self.scales
-        ends, finished = evaluator.walk(rest.point[rows], scales)
+        ends, finished = minimise_shor(evaluator, rest.point[rows], scales)
         losses = evaluator.losses(ends)
         stayed = (
             self.evaluator.size_of(self.scales, ends) < 16 * self.evaluator.size_of(self.scales, rest.point[rows])

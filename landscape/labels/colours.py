@@ -7,15 +7,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from landscape.labels.features import FEATURES
-from landscape.planning.plan import Plan
+from landscape.labels.labeller import Labeller
 from landscape.results.status import Status
-from landscape.sweep.tiles import rows_of
 
 _MAX_KNOWN = 512  # each is settled again whenever a setting changes
 
 
 @dataclass(eq=False)
-class Register:
+class ColourRegistry:
     """Where each minimum was first seen, in the user's own parameters. Its place in the list is its number."""
 
     points: list[np.ndarray] = field(default_factory=list)
@@ -23,11 +22,11 @@ class Register:
 
 
 @dataclass(eq=False)
-class Recogniser:
+class ColourMatcher:
     """The register, as one plan sees it. Known minima are settled afresh, and so followed if a constant moves them."""
 
-    plan: Plan
-    register: Register
+    labeller: Labeller
+    register: ColourRegistry
     _cells: np.ndarray = field(default_factory=lambda: np.zeros((0, FEATURES)))
     _moved: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
@@ -52,7 +51,7 @@ class Recogniser:
         """Before the minima of a close-up are entered. If they are the first, none is known to be the best."""
         with self.register.lock:
             if not self.register.points:
-                self.register.points.append(np.full(self.plan.problem.layout.size, np.nan))
+                self.register.points.append(np.full(self.labeller.plan.problem.layout.size, np.nan))
 
     def _looked_up(self, cells: np.ndarray) -> np.ndarray:
         """Where several known minima have merged, the one that moved least gives its number. −1 is for none."""
@@ -71,14 +70,12 @@ class Recogniser:
 
     def _settled(self, params: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The features of the minimum that each point leads to, or NaN, and how far that is."""
-        plan, cells = self.plan, np.full((len(params), FEATURES), np.nan)
         if not len(params):
-            return cells, np.zeros(0)
-        free = plan.evaluator.objective.free
+            return np.zeros((0, FEATURES)), np.zeros(0)
+        plan, free = self.labeller.plan, self.labeller.plan.free
         points = np.tile(plan.problem.vector, (len(params), 1))
         points[:, free] = params[:, free]
         points = plan.centring.to_centred(points)
-        rest = plan.certifier.certify(points)
-        if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
-            cells[minima] = np.floor(plan.featurizer.features(rows_of(rest, minima)))
+        rest, features = self.labeller.certified(points)
+        cells = np.where((rest.status == Status.MINIMUM)[:, None], np.floor(features), np.nan)
         return cells, np.abs((rest.point - points)[:, free] / plan.scales.unit).max(axis=1)

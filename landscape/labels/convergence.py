@@ -6,7 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from landscape.planning.plan import Plan
-from landscape.sweep.descender import Paths, Runs
+from landscape.sweep.descender import Paths
+from landscape.sweep.stepping import Runs
 
 WATCHED = 200
 

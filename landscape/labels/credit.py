@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from landscape.kernels.settle import LEVEL, STILL, FlowClock, idle_clock, rounding_at
+from landscape.kernels.settle import LEVEL, NO_CHANGE, STILL, FlowClock, idle_clock, rounding_at
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.tails import Tails, drift, tail_steps
-from landscape.optimisers.descent import next_steps
+from landscape.optimisers.families import next_steps
 from landscape.planning.plan import Plan
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
-from landscape.sweep.descender import Runs
+from landscape.sweep.stepping import Runs
 from landscape.sweep.tiles import rows_of
 
 HORIZON = 1000
@@ -26,31 +26,24 @@ _ROUGH = 2.5  # the factor by which the loss may stray from a parabola
 _CLIMB_ON_KINK, _CLIMB_WITH_NOISE = 0.05, 0.5  # of the loss's scale
 
 
-@dataclass(frozen=True)
-class Pace:
-    """For an optimiser that follows the flow. By run."""
-
-    watch: FlowClock
-    momentum: np.ndarray
-
-    @staticmethod
-    @np.errstate(all="ignore")
-    def of(plan: Plan, runs: Runs, usual: np.ndarray) -> "Pace":
-        """The flow's time is what the steps that are left add up to."""
-        horizon = np.maximum(HORIZON * usual, runs.steps)
-        samples = _SCHEDULE_SAMPLES if plan.behaviour.counts_steps else 2
-        counts = np.geomspace(np.maximum(runs.steps, 1), horizon, samples, axis=1).round() - 1
-        filters = plan.behaviour.filters(runs.arguments, np.maximum(runs.steps, 1), counts)
-        momentum, scale = filters.momentum[:, 0], plan.descender.loss_scale
-        memory = 1 / np.maximum(1 - momentum, 1e-9)
-        rates, gaps = filters.learning_rate * memory[:, None] / scale, np.diff(counts, axis=1)
-        least, most = ((pick(rates[:, 1:], rates[:, :-1]) * gaps).sum(axis=1) for pick in (np.minimum, np.maximum))
-        watch = idle_clock(len(momentum))._replace(
-            deadlines=np.column_stack([least / _MARGIN, most * _MARGIN]),
-            stable=np.where(momentum < 1, 2 * scale / filters.gain.max(axis=1), 0),
-            lag=rates.max(axis=1) * memory,
-        )
-        return Pace(watch, momentum)
+@np.errstate(all="ignore")
+def clock_for(plan: Plan, runs: Runs) -> FlowClock:
+    """For an optimiser that follows the flow. The flow's time is what the steps that are left add up to."""
+    horizon = np.maximum(HORIZON * runs.usual_steps, runs.steps)
+    samples = _SCHEDULE_SAMPLES if plan.behaviour.counts_steps else 2
+    counts = np.geomspace(np.maximum(runs.steps, 1), horizon, samples, axis=1).round() - 1
+    filters, scale = (
+        plan.behaviour.filters(runs.arguments, np.maximum(runs.steps, 1), counts),
+        plan.descender.loss_scale,
+    )
+    memory = 1 / np.maximum(1 - runs.momentum, 1e-9)
+    rates, gaps = filters.learning_rate * memory[:, None] / scale, np.diff(counts, axis=1)
+    least, most = ((pick(rates[:, 1:], rates[:, :-1]) * gaps).sum(axis=1) for pick in (np.minimum, np.maximum))
+    return idle_clock(len(memory))._replace(
+        deadlines=np.column_stack([least / _MARGIN, most * _MARGIN]),
+        stable=np.where(runs.momentum < 1, 2 * scale / filters.gain.max(axis=1), 0),
+        lag=rates.max(axis=1) * memory,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +52,16 @@ class Credit:
 
     plan: Plan
     runs: Runs
-    usual: np.ndarray
-    """The default steps of each run."""
     tails: Tails
     rest: CriticalPoint
 
-    def by_the_flow(self, momentum: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def by_the_flow(self) -> tuple[np.ndarray, np.ndarray]:
         """The flow stands in for the optimiser until its time is up, or its steps are too long to follow."""
         rest, watch, tails, scale = self.rest, self.rest.watch, self.tails, self.plan.scales.loss
         (early, late), near = watch.losses.T, self._near
         noisy, is_minimum = self._noisy, rest.status == Status.MINIMUM
         is_valley = rest.status == Status.RUNAWAY
-        hurried = (tails.wandering | (tails.last_move > STILL * (1 - momentum))) & ~noisy
+        hurried = (tails.wandering | (tails.last_move > STILL * (1 - self.runs.momentum))) & ~noisy
         # Within a well, only its own stability matters. Anywhere else, a parting can throw the run far.
         harmless = np.where(is_minimum & (early <= rest.loss + near), rest.loss + near, -np.inf)
         parts = hurried | ((watch.parting > harmless) & ~(noisy & is_minimum))
@@ -104,13 +95,13 @@ class Credit:
 
     def by_the_run(self) -> tuple[np.ndarray, np.ndarray]:
         """The optimiser has to have got there itself."""
-        rest, behaviour, scale = self.rest, self.plan.behaviour, self.plan.scales.loss
+        rest, behaviour, family, scale = self.rest, self.plan.behaviour, self.plan.family, self.plan.scales.loss
         is_minimum, on_kink = rest.status == Status.MINIMUM, np.isnan(rest.sharpness)
         heights = self._losses - rest.loss[:, None]
         jitter = np.where(on_kink | self._noisy, np.abs(heights[:, -1] - heights[:, -2]) + self._climb, 0)
-        jitter *= not behaviour.searches_lines
+        jitter *= not family.is_monotone
         lowest = np.minimum(heights.min(axis=1), self._origin_loss - rest.loss)
-        typical = heights[:, -1] if behaviour.searches_lines else np.median(heights, axis=1)
+        typical = heights[:, -1] if family.is_monotone else np.median(heights, axis=1)
         arrived = lowest <= self._near + np.maximum(jitter, 0)
         in_well = is_minimum & self._in_bowl
         allowed = np.select([self._noisy, on_kink], [_CLIMB_WITH_NOISE * scale, _CLIMB_ON_KINK * scale], self._near)
@@ -119,9 +110,9 @@ class Credit:
         is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
         settled = self._resting | (not behaviour.is_biased) | self._noisy
 
-        if behaviour.searches_lines and self.plan.descent.steps is None:
+        if family.is_monotone and self.plan.descent.steps is None:
             # It may yet land on a cone's very tip, where the gradient is NaN.
-            settled &= ~on_kink | self._resting | (self.runs.steps >= next_steps(self.usual))
+            settled &= ~on_kink | self._resting | (self.runs.steps >= next_steps(self.runs.usual_steps))
 
         has_way_down = rest.loss < self._origin_loss - 100 * rounding_at(rest.loss, self.plan.scales)
         status = np.select(
@@ -138,27 +129,27 @@ class Credit:
         )
         if not behaviour.is_biased and len(rows := np.flatnonzero(status == Status.STALLED)):
             status[rows] = self._part(rows)._at_a_standstill()
-        is_open = np.isin(status, (Status.FLAT, Status.RUNAWAY)) & (not behaviour.searches_lines)
+        is_open = np.isin(status, (Status.FLAT, Status.RUNAWAY)) & (not family.is_monotone)
         if len(rows := np.flatnonzero(is_open)):
             status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
-        finished = self._resting & behaviour.searches_lines
+        finished = self._resting & family.is_monotone
         most = np.full(len(status), 100)
-        if behaviour.searches_lines and self.plan.best_fit is not None:
+        if family.is_monotone and self.plan.is_search:
             # A search has its best fit already, and runs that hardly gain would take most of its time.
             most[self._fall < self._near] = 10
         return status, np.where((status == Status.UNRESOLVED) & ~finished, most, 0)
 
     def _at_a_standstill(self) -> np.ndarray:
         """An adaptive optimiser may only be waiting to forget large gradients, so it is started afresh from here."""
-        plan, free, scales = self.plan, self.plan.evaluator.objective.free, self.plan.scales
+        plan, free, scales = self.plan, self.plan.free, self.plan.scales
         slopes = np.abs(plan.evaluator.gradients(self.tails.origin)[:, free]) * scales.unit
         on_plateau = (self.rest.status == Status.FLAT) | (slopes.min(axis=1) < LEVEL * scales.loss) & (
             slopes.max(axis=1) < ARRIVED * scales.loss
         )
         status = np.where(on_plateau, Status.FLAT, Status.STALLED)
-        if plan.behaviour.searches_lines or plan.behaviour.follows_flow or plan.descent.schedule:
+        if plan.family.is_monotone or plan.family.follows_flow or plan.descent.schedule:
             return status
-        afresh = self.runs._replace(start=self.tails.origin, steps=self.usual)
+        afresh = self.runs._replace(start=self.tails.origin, steps=self.runs.usual_steps)
         points = replace(plan.descender, dtype=np.dtype(float)).descend(afresh, tail_steps).params
         # Each burst across a narrow valley can carry it a little way along.
         jitter = np.ptp(points, axis=1) + np.ptp(self.tails.points, axis=1)
@@ -175,19 +166,19 @@ class Credit:
         trials = np.clip(origin + np.multiply.outer([[1, -1], [3, -3]], moves), *evaluator.objective.limits)
         near, far = np.abs(evaluator.losses(trials).mean(axis=1) - self._origin_loss)
         is_parabola = (far > 9 * near / _ROUGH) & (far < 9 * near * _ROUGH)
-        return (~is_parabola & ~(np.maximum(near, far) < 1e-3 * LEVEL * self.plan.scales.loss)).any(axis=0)
+        return (~is_parabola & ~(np.maximum(near, far) < NO_CHANGE * self.plan.scales.loss)).any(axis=0)
 
     def _part(self, rows: np.ndarray) -> "Credit":
-        return Credit(self.plan, *rows_of((self.runs, self.usual, self.tails, self.rest), rows))
+        return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))
 
     @property
     def _has_stayed(self) -> np.ndarray:
         """Whether it has been given more steps, and hardly got any further, in a valley that is level by now."""
         plan = self.plan
-        moved = drift(self.tails.points, plan.evaluator.objective.free, plan.scales.unit)
+        moved = drift(self.tails.points, plan.free, plan.scales.unit)
         # Higher up, a burst at the stability limit can still throw it out.
         is_level = self._origin_loss - self.rest.loss < _IN_VALLEY * plan.scales.loss
-        return (self.runs.steps >= next_steps(self.usual)) & (moved < 1) & is_level
+        return (self.runs.steps >= next_steps(self.runs.usual_steps)) & (moved < 1) & is_level
 
     @cached_property
     def _near(self) -> np.ndarray:
@@ -200,7 +191,7 @@ class Credit:
     @cached_property
     def _losses(self) -> np.ndarray:
         points = self.tails.points
-        return self.plan.evaluator.losses(points[:, -2:] if self.plan.behaviour.searches_lines else points)
+        return self.plan.evaluator.losses(points[:, -2:] if self.plan.family.is_monotone else points)
 
     @cached_property
     def _origin_loss(self) -> np.ndarray:
@@ -214,15 +205,15 @@ class Credit:
     @cached_property
     def _climb(self) -> np.ndarray:
         """How far up the walls the run goes, above the middle of its tail."""
-        if self.plan.behaviour.searches_lines:
+        if self.plan.family.is_monotone:
             return np.zeros(len(self.rest.loss))
         return self._losses.mean(axis=1) - self.plan.evaluator.losses(self.tails.points.mean(axis=1))
 
     @cached_property
     def _resting(self) -> np.ndarray:
         plan = self.plan
-        moved = drift(self.tails.points, plan.evaluator.objective.free, plan.scales.unit)
-        if plan.behaviour.searches_lines:
+        moved = drift(self.tails.points, plan.free, plan.scales.unit)
+        if plan.family.is_monotone:
             has_stopped = (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
             # Along a family, rounding keeps it moving.
             is_level = self._fall < 1e-3 * rounding_at(self._origin_loss, plan.scales)
@@ -237,7 +228,5 @@ class Credit:
         shares = np.array([0.5, 0.8])[:, None]
         between = plan.evaluator.losses(rest.point + shares[..., None] * (origin - rest.point)) - rest.loss
         is_convex = (between <= shares * (self._origin_loss - rest.loss) + LEVEL * plan.scales.loss).all(axis=0)
-        is_short = (
-            np.linalg.norm((origin - rest.point)[:, plan.evaluator.objective.free] / plan.scales.unit, axis=1) < 0.1
-        )
-        return is_convex | is_short | (self._origin_loss - rest.loss < 1e-3 * LEVEL * plan.scales.loss)
+        is_short = np.linalg.norm((origin - rest.point)[:, plan.free] / plan.scales.unit, axis=1) < 0.1
+        return is_convex | is_short | (self._origin_loss - rest.loss < NO_CHANGE * plan.scales.loss)

@@ -1,19 +1,22 @@
-"""Naming the row of the data that spoils every start."""
+"""Saying why no start can take a step, with the row of the data that is at fault."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from landscape.errors import InputError, listing
-from landscape.problems.curves import LeastSquares, columns_of
+from landscape.planning.plan import Plan
+from landscape.planning.run_spec import PROBE_SIZE
+from landscape.problems.curves import columns_of, is_curve
 from landscape.problems.problem import Problem
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.starts import points_at
 from landscape.sweep.tiles import rows_of
 
 
 def check_rows(problem: Problem, points: np.ndarray) -> None:
     """For points at which the loss is not finite: refuse a curve that only a few rows put out of range."""
-    if isinstance(problem.loss, LeastSquares):
+    if is_curve(problem):
         values = Evaluator.of(problem, len(points)).predictions(points[:8], problem.data[0])
         if 0 < len(rows := np.flatnonzero(~np.isfinite(values).any(axis=0))) < values.shape[1] / 2:
             raise InputError(
@@ -28,7 +31,7 @@ def check_slopes(problem: Problem, points: np.ndarray) -> None:
     if not len(points) or np.isfinite(evaluator.gradients(points)).all(axis=1).any():
         return
     rows = np.zeros(0, int)
-    if isinstance(problem.loss, LeastSquares):
+    if is_curve(problem):
         rows = np.flatnonzero(~np.isfinite(evaluator.jacobian(points[0])).all(axis=1))
     elif problem.points:
         rows = np.array([_first_bad_row(evaluator, points[0], problem.points)])
@@ -51,6 +54,21 @@ def _first_bad_row(evaluator: Evaluator, point: np.ndarray, count: int) -> int:
 
 def _named(problem: Problem, rows: np.ndarray) -> str:
     text = f"row {listing((rows + 1).tolist(), 4)} of the data, counted from 1"
-    if not isinstance(problem.loss, LeastSquares):
+    if not is_curve(problem):
         return text
     return f"{text} ({', '.join(f'{name} = {column[rows[0]]}' for name, column in columns_of(problem).items())})"
+
+
+def check_defined(plan: Plan, most_steps: int, all_diverged: bool) -> None:
+    """Refuse a sweep in which no run could take a step, and say why."""
+    if plan.axes.size == 1 or most_steps or not all_diverged:
+        return
+    problem, points = plan.problem, points_at(plan.problem, plan.sample, PROBE_SIZE)
+    losses = Evaluator.of(problem, PROBE_SIZE).plain.losses(points)
+    if not np.isfinite(losses).any():
+        check_rows(problem, points)
+        raise InputError(
+            "The loss is NaN or infinite at every start. Look for a logarithm, a root, a power or a division that is "
+            "out of range there, and try other starts."
+        )
+    check_slopes(problem, points[np.isfinite(losses)])

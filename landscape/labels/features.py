@@ -14,6 +14,7 @@ from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.kinks import representatives
 from landscape.problems.curves import LeastSquares
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.minimise import follow_flow
 
 _DIRECTIONS = 6
 FEATURES = _DIRECTIONS + 3
@@ -94,5 +95,5 @@ class Featurizer:
 
     def _set_by_data(self, points: np.ndarray) -> np.ndarray:
         """Whether other data would move every parameter. If not, equal losses say nothing about predictions."""
-        slopes = self._scrambled[0].settle(points, self.scales, most_steps=1).gradient
+        slopes = follow_flow(self._scrambled[0], points, self.scales, max_steps=1).gradient
         return (np.abs(slopes) * self.scales.unit / self.scales.metric > 1e-9 * self.scales.loss).all(axis=1)

@@ -5,6 +5,7 @@ import numpy as np
 from landscape.kernels.settle import Scales, rounding_at
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.minimise import minimise_shor
 
 _PULL = 1e-6  # too faint to lift a point over any barrier that counts
 _FIRM_PULL = 1e-2
@@ -37,7 +38,7 @@ def certify_kink(evaluator: Evaluator, scales: Scales, point: np.ndarray) -> tup
     free = evaluator.objective.free
     tilts = np.random.default_rng(0).normal(size=(2, len(free)))
     anchors = point[free] + np.vstack([tilts, -tilts]) * scales.unit
-    ends, _ = evaluator.walk(np.tile(point, (len(anchors), 1)), scales, anchors, _PULL)
+    ends, _ = minimise_shor(evaluator, np.tile(point, (len(anchors), 1)), scales, anchors, _PULL)
     loss, *others = evaluator.losses(np.vstack([point, ends]))
     rise, moved = np.array(others) - loss, np.abs(ends - point)[:, free] / scales.unit
     rounding = 100 * rounding_at(loss, scales)
@@ -63,7 +64,10 @@ def representatives(
         rows = np.flatnonzero(pulls.any(axis=1))
         for _ in range(_MAX_SLIDES):
             if len(rows):
-                before, points[rows] = points[rows], evaluator.walk(points[rows], scales, anchor, pulls[rows])[0]
+                before, points[rows] = (
+                    points[rows],
+                    minimise_shor(evaluator, points[rows], scales, anchor, pulls[rows])[0],
+                )
                 rows = rows[
                     (np.abs(points[rows] - before)[:, evaluator.objective.free] > 1e-3 * scales.unit).any(axis=1)
                 ]

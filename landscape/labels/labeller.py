@@ -1,134 +1,173 @@
 """Labelling a block of runs: descend, settle, certify, and then ask whether the optimiser deserves the credit."""
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from landscape.kernels.settle import LEVEL, STILL, FlowClock
+from landscape.kernels import settle
+from landscape.kernels.settle import NO_CHANGE, STILL, FlowClock
+from landscape.labels.certify import Certifier
 from landscape.labels.convergence import WATCHED, cost_to_converge, spread_steps
-from landscape.labels.credit import Credit, Pace
+from landscape.labels.credit import Credit, clock_for
 from landscape.labels.critical_points import CriticalPoint
-from landscape.labels.features import FEATURES
+from landscape.labels.features import FEATURES, Featurizer
+from landscape.labels.profiler import ValleyProfiler
 from landscape.labels.tails import Tails, read_tails, tail_steps
-from landscape.optimisers.descent import MAX_DEFAULT_STEPS, next_steps
+from landscape.optimisers.families import MAX_DEFAULT_STEPS, next_steps
 from landscape.planning.plan import Plan
+from landscape.planning.scales import measure_penalty
 from landscape.results.status import Status
-from landscape.sweep.descender import Paths, Runs
+from landscape.sweep.descender import Descender, Paths
+from landscape.sweep.executor import Rows
+from landscape.sweep.stepping import Runs
+from landscape.sweep.stopping import StoppingCriterion
 from landscape.sweep.tiles import rows_of, set_rows
 
-_HUGE = 1e6
-_USUAL_MOMENTUM = 0.9
+_HUGE = 1e6  # times its start's size, or its first loss's height, beyond which a run has blown up
+_USUAL_MOMENTUM = 0.9  # for an optimiser whose own is not known
 _FEW = 3  # a run of under a third of the default steps is made up to them
+_SHORT_FLOW = 60  # a line search is credited only with a minimum that is close by
+_SAME_MINIMUM = 2  # cells, between the features of two copies
 
 
-class Verdicts(NamedTuple):
+class Labels(NamedTuple):
     """One row for each run."""
 
-    ends: dict[str, np.ndarray]
-    """The variables of the result that say where and when the optimiser stopped."""
     status: np.ndarray
     rest: CriticalPoint
     features: np.ndarray
 
 
 class _Course(NamedTuple):
-    ends: dict[str, np.ndarray]
+    ends: Rows
+    """The variables of the result that say where and when the optimiser stopped."""
     watched: Paths
     steps: np.ndarray
 
 
-def watched_steps(plan: Plan) -> int:
-    """How many steps are kept from all over a run, beside its tail."""
-    return WATCHED if plan.within else 0
+@dataclass(frozen=True, eq=False)
+class Labeller:
+    plan: Plan
+    certifier: Certifier
+    featurizer: Featurizer
 
+    @staticmethod
+    def of(plan: Plan, reference: "Labeller | None" = None) -> "Labeller":
+        """An automatic rate is lowered until it holds every minimum that the probe's starts lead to."""
+        given = plan.evaluator, plan.scales, plan.probe.starts
+        if reference and reference.plan.evaluator is plan.evaluator:
+            certifier = reference.certifier
+        else:
+            certifier = Certifier(
+                *given, ValleyProfiler(*given), _SHORT_FLOW if plan.family.is_monotone else settle.MAX_STEPS
+            )
+        if reference:
+            return Labeller(plan, certifier, reference.featurizer)
+        if plan.rate_follows_sharpness:
+            rest = certifier.certify(plan.probe.starts)
+            plan = plan.holding(np.nanmax(rest.sharpness[rest.status == Status.MINIMUM], initial=0))
+        penalty_scale = measure_penalty(plan.evaluator, plan.probe.starts)
+        return Labeller(plan, certifier, Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale))
 
-@np.errstate(all="ignore")
-def judge(plan: Plan, runs: Runs) -> Verdicts:
-    course, (status, rest, features) = _judged(plan, runs, plan.default_steps(runs.arguments, runs.batch_size))
-    if plan.within:
-        costs = np.full((len(status), 2), np.nan)
-        if len(held := np.flatnonzero(status == Status.MINIMUM)):
-            made, watched = rows_of((runs._replace(steps=course.steps), course.watched), held)
-            costs[held] = cost_to_converge(plan, made, watched, rest.loss[held])
-        course.ends["steps_to_converge"], course.ends["gradients_to_converge"] = costs.T
-    return Verdicts(course.ends, status, rest, features)
+    def holding(self, sharpness: float) -> "Labeller":
+        return replace(self, plan=self.plan.holding(sharpness))
 
+    @property
+    def descender(self) -> Descender:
+        """The plan's, but it lets a run go once only rounding still moves it."""
+        descender, unit = self.plan.descender, np.ones(self.plan.problem.layout.size)
+        unit[self.plan.free] = self.plan.scales.unit
+        return replace(descender, stopping=descender.stopping and StoppingCriterion(unit / descender.scale))
 
-def _judged(plan: Plan, runs: Runs, usual: np.ndarray) -> tuple[_Course, tuple[np.ndarray, CriticalPoint, np.ndarray]]:
-    """Runs that cannot be labelled yet are made again with ten times the steps.
+    @property
+    def watched_steps(self) -> int:
+        """How many steps are kept from all over a run, beside its tail."""
+        return WATCHED if self.plan.within else 0
 
-    Where that only stands in for settling, their own ends are kept. Otherwise it is done only if the number of steps
-    is ours to choose.
-    """
-    watched = watched_steps(plan)
+    @np.errstate(all="ignore")
+    def label(self, runs: Runs) -> tuple[Rows, Labels]:
+        course, labels = self._run_until_labelled(runs)
+        if self.plan.within:
+            costs = np.full((len(runs.steps), 2), np.nan)
+            if len(held := np.flatnonzero(labels.status == Status.MINIMUM)):
+                made, watched = rows_of((runs._replace(steps=course.steps), course.watched), held)
+                costs[held] = cost_to_converge(self.plan, made, watched, labels.rest.loss[held])
+            course.ends["steps_to_converge"], course.ends["gradients_to_converge"] = costs.T
+        return course.ends, labels
 
-    def samples(steps: int) -> np.ndarray:
-        return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)
+    def certified(self, points: np.ndarray, clock: FlowClock | None = None) -> tuple[CriticalPoint, np.ndarray]:
+        """Where the flow leads from each point, and the features of that place if it is a minimum."""
+        rest, features = self.certifier.certify(points, clock), np.zeros((len(points), FEATURES))
+        if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
+            features[minima] = self.featurizer.features(rows_of(rest, minima))
+        return rest, features
 
-    paths = plan.labelling_descender.descend(runs, samples)
-    tails = paths.params[:, watched:]
-    ends = plan.described(tails[:, -1], "final_") | {"steps": paths.finite_steps}
-    seen = Paths(paths.params[:, :watched], paths.finite_steps.copy(), paths.trials[:, :watched])
-    course, first_loss = _Course(ends, seen, runs.steps.copy()), plan.evaluator.losses(runs.start)
-    blown = _blew_up(plan, runs, first_loss, tails[:, -1], ends["final_loss"]) | (paths.finite_steps < runs.steps)
-    # A run that blew up is given NaN for a tail, from which nothing is settled.
-    status, patience, rest, features = _label(plan, runs, usual, np.where(blown[:, None, None], np.nan, tails))
-    status[(status == Status.RUNAWAY) & (np.abs(first_loss - rest.loss) < 1e-3 * LEVEL * plan.scales.loss)] = (
-        Status.FLAT
-    )
-    status[blown], patience[blown] = Status.DIVERGED, 0
+    def _run_until_labelled(self, runs: Runs) -> tuple[_Course, Labels]:
+        """Runs that cannot be labelled yet are made again with ten times the steps.
 
-    labels, stands_in = (status, rest, features), plan.behaviour.follows_flow and not plan.descent.schedule
-    if patience.any() and (stands_in or plan.descent.steps is None):
-        most = np.minimum(patience * usual, MAX_DEFAULT_STEPS)
-        if plan.descent.steps is not None:  # they bound the cost too, unless they are very few
-            most = np.minimum(most, usual // _FEW)
+        Where that only stands in for settling, their own ends are kept. Otherwise it is done only if the number of
+        steps is ours to choose.
+        """
+        course, labels, patience = self._run_once(runs)
+        descent = self.plan.descent
+        stands_in = self.plan.family.follows_flow and not descent.schedule
+        most = np.minimum(patience * runs.usual_steps, MAX_DEFAULT_STEPS)
+        if descent.steps is not None:  # they bound the cost too, unless they are very few
+            most = np.minimum(most, runs.usual_steps // _FEW) * stands_in
         if len(again := np.flatnonzero(runs.steps < most)):
-            longer = runs._replace(steps=next_steps(runs.steps) if plan.descent.steps is None else usual)
-            later_course, later_labels = _judged(plan, *rows_of((longer, usual), again))
-            status[again], is_sound = later_labels[0], np.isfinite(later_labels[1].loss)
-            set_rows(labels, again[is_sound], rows_of(later_labels, is_sound))  # or else the low that it saw is kept
+            longer = runs._replace(steps=next_steps(runs.steps) if descent.steps is None else runs.usual_steps)
+            later_course, later = self._run_until_labelled(rows_of(longer, again))
+            labels.status[again], is_finite = later.status, np.isfinite(later.rest.loss)
+            set_rows(labels, again[is_finite], rows_of(later, is_finite))  # or else the low that it saw is kept
             if not stands_in:
                 set_rows(course, again, later_course)
-    return course, labels
+        return course, labels
+
+    def _run_once(self, runs: Runs) -> tuple[_Course, Labels, np.ndarray]:
+        """Also up to how many times its default steps each run is worth running."""
+        plan, watched = self.plan, self.watched_steps
+
+        def samples(steps: int) -> np.ndarray:
+            return np.append(spread_steps(steps, watched), tail_steps(steps)) if watched else tail_steps(steps)
+
+        paths = self.descender.descend(runs, samples)
+        tails = paths.params[:, watched:]
+        ends = plan.described(tails[:, -1], "final_") | {"steps": paths.finite_steps}
+        seen = Paths(paths.params[:, :watched], paths.finite_steps.copy(), paths.trials[:, :watched])
+        first_loss = plan.evaluator.losses(runs.start)
+        blown = _blew_up(plan, runs, first_loss, tails[:, -1], ends["final_loss"]) | (paths.finite_steps < runs.steps)
+        # A run that blew up is given NaN for a tail, from which nothing is settled.
+        labels, patience = self._from_tails(runs, np.where(blown[:, None, None], np.nan, tails))
+        has_not_fallen = np.abs(first_loss - labels.rest.loss) < NO_CHANGE * plan.scales.loss
+        labels.status[(labels.status == Status.RUNAWAY) & has_not_fallen] = Status.FLAT
+        labels.status[blown], patience[blown] = Status.DIVERGED, 0
+        return _Course(ends, seen, runs.steps.copy()), labels, patience
+
+    def _from_tails(self, runs: Runs, points: np.ndarray) -> tuple[Labels, np.ndarray]:
+        plan, family = self.plan, self.plan.family
+        tails = read_tails(points, plan.free, plan.scales.unit, family.is_monotone)
+        rest, features = self.certified(tails.origin, clock_for(plan, runs) if family.follows_flow else None)
+        credit = Credit(plan, runs, tails, rest)
+        status, patience = credit.by_the_flow() if family.follows_flow else credit.by_the_run()
+        wanted = (status != Status.UNRESOLVED) & (not family.is_monotone)
+        owner, witnesses = _witnesses(tails, runs.momentum if family.follows_flow else _USUAL_MOMENTUM, wanted)
+        if len(owner):
+            other, its_features = self.certified(witnesses)
+            is_elsewhere = (np.abs(its_features - features[owner]) > _SAME_MINIMUM).any(axis=1)
+            doubted = owner[(other.status != rest.status[owner]) | is_elsewhere]
+            status[doubted], patience[doubted] = Status.UNRESOLVED, np.where(tails.wandering[doubted], 0, 10)
+        return Labels(status.astype(np.int8), rest, features), patience
 
 
 def _blew_up(plan: Plan, runs: Runs, first_loss: np.ndarray, final: np.ndarray, final_loss: np.ndarray) -> np.ndarray:
     """Huge counts as well as infinite, unless every step went down."""
-    if plan.behaviour.searches_lines:
+    if plan.family.is_monotone:
         return ~np.isfinite(final_loss)
-    free, scales = plan.evaluator.objective.free, plan.scales
+    free, scales = plan.free, plan.scales
     size = np.maximum(np.abs(runs.start[:, free]), scales.unit)
     modest_loss = (final_loss - first_loss) / _HUGE <= np.abs(first_loss - scales.floor) + scales.loss
     return ~(modest_loss & np.isfinite(final_loss) & (np.abs(final[:, free]) / _HUGE <= size).all(axis=1))
-
-
-def _label(
-    plan: Plan, runs: Runs, usual: np.ndarray, points: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, CriticalPoint, np.ndarray]:
-    def settled(origins: np.ndarray, watch: FlowClock | None = None) -> tuple[CriticalPoint, np.ndarray]:
-        rest = plan.certifier.certify(origins, watch)
-        features = np.zeros((len(origins), FEATURES))
-        if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
-            features[minima] = plan.featurizer.features(rows_of(rest, minima))
-        return rest, features
-
-    tails = read_tails(points, plan.evaluator.objective.free, plan.scales.unit, plan.behaviour.searches_lines)
-    pace = Pace.of(plan, runs, usual) if plan.behaviour.follows_flow else None
-    rest, features = settled(tails.origin, pace.watch if pace else None)
-    credit = Credit(plan, runs, usual, tails, rest)
-    status, patience = credit.by_the_flow(pace.momentum) if pace else credit.by_the_run()
-
-    if not plan.behaviour.searches_lines:
-        owner, witnesses = _witnesses(tails, pace.momentum if pace else _USUAL_MOMENTUM, status != Status.UNRESOLVED)
-        if len(owner):
-            other, other_features = settled(witnesses)
-            differs = (other.status != rest.status[owner]) | (np.abs(other_features - features[owner]) > 2).any(axis=1)
-            status[owner[differs]], patience[owner[differs]] = (
-                Status.UNRESOLVED,
-                np.where(tails.wandering, 0, 10)[owner[differs]],
-            )
-    return status.astype(np.int8), patience, rest, features
 
 
 def _witnesses(tails: Tails, momentum: np.ndarray | float, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """Labelled sweeps that share one numbering of the minima."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,14 +10,21 @@ import xarray as xr
 from landscape.formulas.simplest import simplest_form
 from landscape.labels.features import FEATURES
 from landscape.labels.kinks import is_on_kink
-from landscape.labels.labeller import Verdicts, judge, watched_steps
+from landscape.labels.labeller import Labeller, Labels
 from landscape.labels.tails import SAMPLES
 from landscape.planning.plan import Plan
+from landscape.problems.curves import structure_of
 from landscape.results.identify import CandidateMinima, complexity, identify, one_per_cell
-from landscape.results.status import Status, flag_attributes
+from landscape.results.kinds import Kind
+from landscape.results.minima import minima_table
+from landscape.results.schema import stamped
+from landscape.results.settings import Settings
+from landscape.results.shares import wilson_interval
+from landscape.results.status import Status
 from landscape.sweep.axes import Axes
-from landscape.sweep.evaluator import Evaluator
-from landscape.sweep.executor import Execution, gather, sweep
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Rows, Work, gather
+from landscape.sweep.minimise import follow_flow
 from landscape.sweep.tiles import rows_of
 
 _MAX_REMEMBERED = 1024
@@ -40,59 +47,44 @@ class Extremes(NamedTuple):
 
 @dataclass(eq=False)
 class BasinMapper:
-    """Runs are labelled with a `sighting`. Which minimum that is can be asked at any time, over all runs so far."""
+    """Runs are labelled with the number of a candidate, their `sighting`. Which minimum that is
+    can be asked at any time, over all runs so far."""
 
-    plan: Plan
+    labeller: Labeller
     execution: Execution
     extremes: Extremes = field(default_factory=Extremes)
     remembered: dict[bytes, tuple[np.ndarray, float]] | None = None
-    """How each minimum was written, by its features. Small surveys of one problem save time by sharing this."""
-    _sightings: list[CandidateMinima] = field(default_factory=list)
+    """How each minimum was written, by its features. Small maps of one problem save time by sharing this."""
+    _candidates: list[CandidateMinima] = field(default_factory=list)
     _count: int = 0
     _identified: tuple[CandidateMinima, np.ndarray] | None = None
 
-    def run(self, axes: Axes, title: str) -> dict[str, np.ndarray]:
+    @property
+    def plan(self) -> Plan:
+        return self.labeller.plan
+
+    def run(self, axes: Axes, title: str) -> Rows:
         """Each run's end, `status` and `sighting`, with one row for each point of the axes."""
 
-        def numbered() -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-            job, tile = self.job_over(axes), self.plan.tile
-            blocks = sweep(job, axes, self.execution, tile=tile, bytes_each=self.bytes_each, title=title)
-            for index, (rows, sightings, extremes) in blocks:
+        def numbered() -> Iterator[tuple[np.ndarray, Rows]]:
+            for index, (rows, candidates, extremes) in labelling(self.labeller, axes, title).blocks(
+                axes, self.execution
+            ):
                 self.extremes = self.extremes.joined(extremes)
-                self.add([sightings], rows)
+                self.add([candidates], rows)
                 yield index, rows
 
         return gather(numbered(), axes.size)
 
     @property
-    def bytes_each(self) -> int:
-        """What a run needs while it is judged."""
-        size, free = self.plan.problem.layout.size, len(self.plan.evaluator.objective.free)
-        return 8 * (5 * SAMPLES * size + 20 * free**2 + watched_steps(self.plan) * (3 * size + 6))
+    def rate_was_too_high(self) -> bool:
+        """Whether an automatic rate could not hold a minimum that the probe had missed."""
+        return self.plan.rate_follows_sharpness and self.extremes.sharpest_not_held > self.plan.sharpest
 
-    def job_over(self, axes: Axes) -> Callable[[np.ndarray], tuple[dict[str, np.ndarray], CandidateMinima, Extremes]]:
-        """For a block: its rows, its own sightings and its extremes."""
-        plan, has_constants = self.plan, self.has_constants
-        _ = plan.featurizer, plan.certifier, plan.labelling_descender  # measured once, for every thread and worker
-
-        def job(index: np.ndarray) -> tuple[dict[str, np.ndarray], CandidateMinima, Extremes]:
-            verdicts = judge(plan, plan.runs_at(axes, index))
-            rows = verdicts.ends | {"status": verdicts.status}
-            held = verdicts.status == Status.MINIMUM
-            rest, rows["sighting"] = rows_of(verdicts.rest, np.flatnonzero(held)), np.full(len(index), -1, np.int32)
-            rank = complexity(rest.point[:, plan.evaluator.objective.free], plan.scales.unit)
-            seen = CandidateMinima(np.floor(verdicts.features[held]), rest.point, rest.loss, rest.loose, rank)
-            sightings, rows["sighting"][held] = one_per_cell(seen)
-            if has_constants:  # each value has its own best loss
-                rows["settled_loss"] = verdicts.rest.loss
-            return rows, sightings, _extremes(plan, verdicts)
-
-        return job
-
-    def absorb(self, other: "BasinMapper", rows: dict[str, np.ndarray]) -> None:
-        """Take over the rows of another optimiser's mapper of the same problem, and renumber them in place."""
+    def absorb(self, other: "BasinMapper", rows: Rows) -> None:
+        """Take over the rows of another optimiser's map of the same problem, and renumber them in place."""
         ours, theirs = self.plan.centring, other.plan.centring
-        parts = other._sightings
+        parts = other._candidates
         if ours != theirs:
             parts = [part._replace(point=ours.to_centred(theirs.to_raw(part.point))) for part in parts]
         self.add(parts, rows)
@@ -106,58 +98,49 @@ class BasinMapper:
     def basins_of(self, sighting: np.ndarray) -> np.ndarray:
         return np.append(self._identify()[1], -1).astype(np.int32)[sighting]
 
-    def labels(self, axes: Axes, rows: dict[str, np.ndarray]) -> xr.Dataset:
+    def labels(self, axes: Axes, rows: Rows) -> xr.Dataset:
         """The rows as a result's variables, with a `basin` for each run."""
         columns = {name: column for name, column in rows.items() if name != "sighting"}
         result = axes.dataset(columns | {"basin": self.basins_of(rows["sighting"])})
-        result["status"].attrs = flag_attributes()
         return result.assign_coords(parameter=list(self.plan.problem.layout.names))
 
     def counts(self, basin: np.ndarray) -> np.ndarray:
         return np.bincount(basin[basin >= 0], minlength=len(self.found.loss))
 
-    @property
-    def no_sightings(self) -> CandidateMinima:
-        size, free = self.plan.problem.layout.size, len(self.plan.evaluator.objective.free)
-        return CandidateMinima(
-            np.zeros((0, FEATURES)), np.zeros((0, size)), np.zeros(0), np.zeros((0, free), bool), np.zeros(0)
-        )
-
-    def minima(self, counts: np.ndarray, total: int) -> xr.Dataset:
+    def minima(self, counts: np.ndarray, total: int, with_interval: bool = False) -> xr.Dataset:
         """The table of minima, for the model as the user wrote it, with each one's share of a total of starts."""
-        plan, found = self.plan, self.found
+        problem, found, share = self.plan.problem, self.found, counts / (total or 1)
         params, sharpness = self.as_written(found)
-        parts = plan.evaluator.loss_parts(found.point) if plan.problem.penalty else {}
-        columns = parts | {
+        columns = self.plan.evaluator.loss_parts(found.point) if problem.penalty else {}
+        columns |= {
             "loss": found.loss,
-            "share": counts / (total or 1),
+            "share": share,
             "sharpness": sharpness,
-            "degenerate": found.loose.any(axis=1),
-            "kink": np.isnan(sharpness),
+            "degenerate": np.asarray(found.loose.any(axis=1)),
         }
-        variables: dict[str, Any] = {f"minimum_{name}": ("minimum", column) for name, column in columns.items()}
-        if plan.problem.bounds:
-            variables["minimum_at_bound"] = (
-                ("minimum", "parameter"),
-                (params[:, None] == plan.problem.limits).any(axis=1) & plan.problem.is_free,
-            )
-        return xr.Dataset(
-            {"minimum_params": (("minimum", "parameter"), params)} | variables,
-            {"minimum": np.arange(len(params)), "parameter": list(plan.problem.layout.names)},
-        )
+        if problem.bounds:
+            columns["at_bound"] = (params[:, None] == problem.limits).any(axis=1) & problem.is_free
+        if with_interval:
+            columns["share_low"], columns["share_high"] = wilson_interval(share, max(total, 1))
+        return minima_table(problem.layout.names, params, **columns)
 
-    def settings(self, most_steps: int) -> dict[str, Any]:
-        planned = self.plan.probe.steps
+    def result(
+        self, kind: Kind, axes: Axes, rows: Rows, counted: np.ndarray | None = None, space: int | None = None
+    ) -> xr.Dataset:
+        """The runs and their minima. Shares are of the `counted` runs, or of the `space` that they stand for."""
+        result = self.labels(axes, rows)
+        basin = result["basin"].values.ravel()[slice(None) if counted is None else counted]
+        minima = self.minima(self.counts(basin), space or basin.size, with_interval=axes.paired and space is None)
+        return stamped(result.assign(minima), kind, self.settings(rows["steps"].max()))
+
+    def settings(self, most_steps: int) -> Settings:
+        planned = self.plan.sampled.steps
         settings = self.plan.settings(np.append(planned, max(planned.max(), most_steps)))
         loss, status, params = self.extremes.lowest
-        if self.has_constants or not loss < self.found.loss.min(initial=np.inf) - self.plan.tie(loss):
+        if _has_constants(self.plan) or not loss < self.found.loss.min(initial=np.inf) - self.plan.tie(loss):
             return settings
         named = dict(zip(self.plan.problem.layout.names, params, strict=True))
         return settings | {"lowest": {"loss": loss, "status": Status(status).label, "params": named}}
-
-    @property
-    def has_constants(self) -> bool:
-        return any(self.plan.problem.is_held(name) and np.ptp(values) for name, values in self.plan.axes.values.items())
 
     def as_written(self, found: CandidateMinima) -> tuple[np.ndarray, np.ndarray]:
         """The minima in their simplest form, and their sharpness in the user's own parameters."""
@@ -165,37 +148,66 @@ class BasinMapper:
         remembered = {} if self.remembered is None else self.remembered
         if keys and all(key in remembered for key in keys):
             return np.array([remembered[key][0] for key in keys]), np.array([remembered[key][1] for key in keys])
-        params = simplest_form(plan.problem, plan.centring, found.point, plan.scales.loss)
+        params = simplest_form(structure_of(plan.problem), plan.centring, found.point, plan.scales.loss)
         if not keys:
             return params, np.zeros(0)
-        evaluator = Evaluator.of(plan.problem, plan.evaluator.runs)
+        evaluator = plan.evaluator.for_problem(
+            plan.problem, params
+        )  # in the sweep's own form, which is compiled already
         raw = plan.scales._replace(metric=np.ones_like(plan.scales.metric))
-        if plan.evaluator.cells:  # the sweep's own way, which is already compiled
-            evaluator = evaluator.tabulated(params)
-        elif plan.descent.is_lm and not plan.evaluator.objective.is_scalar:
-            evaluator = evaluator.narrow
-        sharpness = evaluator.settle(params, raw, most_steps=1).eigenvalues.max(axis=1)
+        sharpness = follow_flow(evaluator, params, raw, max_steps=1).eigenvalues.max(axis=1)
         sharpness[is_on_kink(plan.evaluator, plan.scales, found.point)] = np.nan
         if len(remembered) + len(keys) <= _MAX_REMEMBERED:
             remembered.update(zip(keys, zip(params, sharpness, strict=True), strict=True))
         return params, sharpness
 
-    def add(self, parts: list[CandidateMinima], rows: dict[str, np.ndarray] | None = None) -> None:
-        """Take in further sightings, and renumber in place any rows that refer to them."""
+    def add(self, parts: list[CandidateMinima], rows: Rows | None = None) -> None:
+        """Take in further candidates, and renumber in place any rows that refer to them."""
         if rows:
             rows["sighting"][rows["sighting"] >= 0] += self._count
-        self._sightings += parts
+        self._candidates += parts
         self._count += sum(len(part.loss) for part in parts)
         self._identified = None
 
     def _identify(self) -> tuple[CandidateMinima, np.ndarray]:
         if self._identified is None:
-            self._identified = identify(self._sightings)
+            self._identified = identify(self._candidates)
         return self._identified
 
 
-def _extremes(plan: Plan, verdicts: Verdicts) -> Extremes:
-    rest, status = verdicts.rest, verdicts.status
+def labelling(labeller: Labeller, axes: Axes, title: str) -> Work:
+    """For each block it gives the rows, the block's own candidates and its extremes."""
+    plan, has_constants = labeller.plan, _has_constants(labeller.plan)
+
+    def label(index: np.ndarray) -> tuple[Rows, CandidateMinima, Extremes]:
+        ends, labels = labeller.label(plan.runs_at(axes, index))
+        rows, held = ends | {"status": labels.status}, labels.status == Status.MINIMUM
+        rest, rows["sighting"] = rows_of(labels.rest, np.flatnonzero(held)), np.full(len(index), -1, np.int32)
+        rank = complexity(rest.point[:, plan.free], plan.scales.unit)
+        seen = CandidateMinima(np.floor(labels.features[held]), rest.point, rest.loss, rest.loose, rank)
+        candidates, rows["sighting"][held] = one_per_cell(seen)
+        if has_constants:  # each value has its own best loss
+            rows["settled_loss"] = labels.rest.loss
+        return rows, candidates, _extremes(plan, labels)
+
+    size = plan.problem.layout.size
+    numbers = 5 * SAMPLES * size + 20 * len(plan.free) ** 2 + labeller.watched_steps * (3 * size + 6)
+    return Work(label, plan.tile, 8 * numbers, title)
+
+
+def no_candidates(plan: Plan) -> CandidateMinima:
+    none, size = np.zeros(0), plan.problem.layout.size
+    return CandidateMinima(
+        np.zeros((0, FEATURES)), np.zeros((0, size)), none, np.zeros((0, len(plan.free)), bool), none
+    )
+
+
+def _has_constants(plan: Plan) -> bool:
+    return any(plan.problem.is_held(name) and np.ptp(values) for name, values in plan.axes.values.items())
+
+
+def _extremes(plan: Plan, labels: Labels) -> Extremes:
+    rest, status = labels.rest, labels.status
 
     def lowest_of(chosen: np.ndarray) -> tuple[float, int, list[float]]:
         if not len(rows := np.flatnonzero(chosen & ~np.isnan(rest.loss))):
@@ -206,6 +218,6 @@ def _extremes(plan: Plan, verdicts: Verdicts) -> Extremes:
 
     loss, _, params = lowest_of((rest.status == Status.RUNAWAY) | (rest.status == Status.DIVERGED))
     # A kink has no sharpness, but a lower rate calms the chatter on it.
-    on_kink = _CALMER * plan.scales.loss / plan.probe.arguments["learning_rate"].max() if plan.picks_rate else 0
+    on_kink = _CALMER * plan.scales.loss / plan.sampled.arguments["learning_rate"].max() if plan.picks_rate else 0
     sharpest = np.nan_to_num(rest.sharpness[status == Status.OSCILLATING], nan=on_kink).max(initial=0)
     return Extremes(float(sharpest), (loss, params), lowest_of(status != Status.MINIMUM))

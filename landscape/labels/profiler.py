@@ -13,6 +13,7 @@ from landscape.problems.curves import LeastSquares
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.minimise import minimise_newton
 from landscape.sweep.tiles import rows_of, set_rows
 
 _FURTHER_IN = 100  # times the size of the starts
@@ -41,7 +42,7 @@ class ValleyProfiler:
         lead, factor = far.argmax(axis=1), far.max(axis=1, keepdims=True)
         is_lead, trials = np.arange(len(free)) == lead[:, None], np.repeat(rest.point[rows, None], 2, axis=1)
         trials[:, :, free] /= np.where(np.stack([is_lead, far > 1], axis=1), factor[:, None], 1)
-        bottoms = self.evaluator.minimise(trials, scales, is_lead)
+        bottoms = minimise_newton(self.evaluator, trials, scales, is_lead)
         side = np.sign(bottoms.point[:, free][is_lead])
         keys = np.column_stack([loss_cells(self.scales, bottoms.loss, 1e3 * ALIKE), lead, side])
         for key, group in grouped(np.flatnonzero(bottoms.converged), keys[bottoms.converged]):
@@ -111,7 +112,7 @@ class ValleyProfiler:
 
     def _polish(self, rest: CriticalPoint, rows: np.ndarray) -> NewtonResult:
         """Move these ends down by Newton's method, and give a status to those that need no profile of their own."""
-        bottoms = self.evaluator.minimise(rest.point[rows, None], self.scales)
+        bottoms = minimise_newton(self.evaluator, rest.point[rows, None], self.scales)
         metric = self.scales.metric / bottoms.size
         hessians = np.nan_to_num(bottoms.hessian * metric[:, None] * metric[:, :, None], posinf=0, neginf=0)
         polished = bottoms.point, bottoms.loss, np.linalg.eigvalsh(hessians)[:, -1]

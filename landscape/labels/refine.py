@@ -9,13 +9,12 @@ from scipy import ndimage
 from landscape.labels.mapper import BasinMapper
 from landscape.results.status import LABELS
 from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes
+from landscape.sweep.executor import Rows
 from landscape.sweep.tiles import rows_of
 
 _MIN_CELLS = 48  # along an axis, at the start
 _LONGEST_LOOK = 4
 _BLANKS = {"f": np.nan, "i": 0}
-
-Rows = dict[str, np.ndarray]
 
 
 def refinements(mapper: BasinMapper, title: str) -> Iterator[tuple[Axes, Rows]]:

@@ -15,6 +15,7 @@ from landscape.labels.principal import WEAK, principal_directions
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.minimise import minimise_newton
 from landscape.sweep.tiles import rows_of
 
 _LEVEL = 1e-12  # of the loss's scale
@@ -101,7 +102,9 @@ def explore(
 
 
 def _minimised(evaluator: Evaluator, scales: Scales, trials: np.ndarray, held: list[int]) -> NewtonResult:
-    return rows_of(evaluator.minimise(trials[None], scales, np.isin(np.arange(len(scales.unit)), held)[None]), 0)
+    return rows_of(
+        minimise_newton(evaluator, trials[None], scales, np.isin(np.arange(len(scales.unit)), held)[None]), 0
+    )
 
 
 def _lowest(rungs: list[_Rung]) -> NewtonResult:

@@ -5,18 +5,23 @@ import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
-from landscape.measures.uncertainty_exponent import labelled_grid
+from landscape.measures.labelled_grid import labelled_grid
 from landscape.results import schema
 from landscape.results.shares import wilson_interval
 
 
 def robustness(result: xr.Dataset) -> pd.DataFrame:
-    """One row for each minimum that a start of this map reaches.
+    """How much of a map each minimum holds, and how small a change of start loses it.
 
-    `share` has a 95% interval. `margin` is the length of the smallest change of start that leaves the basin, in the
-    axes' own units, and `change_<axis>` is that change. It is measured `from_<axis>`: the minimum's own values if
-    those are a start in its basin (`on_map`), and otherwise the start that is deepest in the basin.
-    Where the `map_ends_first`, a smaller change beyond its edge may also leave. A table of starts gets shares alone.
+    Args:
+        result: Of `basins`. A table of starts gets shares alone.
+
+    Returns:
+        A DataFrame with a row for each minimum that a start reaches. `share` has a 95% interval. `margin` is the length
+        of the smallest change of start that leaves the basin, in the axes' own units, and `change_<axis>` is that
+        change. It is measured `from_<axis>`: the minimum's own values if those are a start in its basin (`on_map`), and
+        otherwise the start that is deepest in the basin. Where the `map_ends_first`, a smaller change beyond its edge
+        may also leave.
 
     >>> import landscape as ls
     >>> wells = ls.Problem(lambda p, _: (p["u"] ** 2 - 1) ** 2 + p["u"] / 10, {"u": 0.0})

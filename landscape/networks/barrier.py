@@ -16,10 +16,14 @@ _ROUNDS = 4
 
 
 def barrier(line: Problem, **options: Any) -> Barrier:
-    """How far the loss rises, between a line's two solutions, above the chord that joins their losses.
+    """How far the loss rises, between two solutions, above the chord that joins their losses.
 
-    The result has that `height`, and the `u` and the `loss` at which it is reached. The line is scanned at 101 points,
-    and then ever more finely around the highest. `options` go to `grid`.
+    Args:
+        line: From `line_between`. It is scanned at 101 points, and then ever more finely around the highest.
+        **options: Go to `grid`.
+
+    Returns:
+        That `height`, and the `u` and the `loss` at which it is reached.
 
     >>> import landscape as ls
     >>> wells = ls.Problem(lambda x, _: (x**2 - 1) ** 2, 0.0)

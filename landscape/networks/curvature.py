@@ -8,16 +8,19 @@ import numpy as np
 import xarray as xr
 
 from landscape.errors import InputError, whole_number
-from landscape.jobs.inputs import sweep_settings
-from landscape.jobs.maps import Work
 from landscape.networks.hessian import Hessian
 from landscape.networks.lanczos import NoAnswerError, quadrature
 from landscape.networks.slices import AROUND, CENTRE, check_sliceable
+from landscape.planning.precision import weights_precision
 from landscape.problems.planes import Slice, slice_of
 from landscape.problems.problem import Problem, check_is_problem
+from landscape.results.kinds import SPECTRUM
 from landscape.results.schema import stamped
+from landscape.results.settings import Settings
 from landscape.sweep.axes import Axes, check_memory
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.starts import sweep_settings
 
 _MAX_STEPS = 2000
 _MAX_PROBES = 100_000
@@ -32,16 +35,16 @@ class Estimate(NamedTuple):
 
 def hessian_of(problem: Problem, batch_size: int | None, precision: str) -> Hessian:
     check_is_problem(problem)
-    dtype = problem.working_dtype(precision)
+    dtype = (chosen := weights_precision(problem, precision)).dtype
     problem.check_constants()
     problem.check_loss(dtype=dtype)
     problem.check_loss(with_gradient=True, dtype=dtype)
     if len(problem.fixed) == problem.layout.size:
         raise InputError("Every parameter is fixed, so there is no curvature to measure.")
-    return Hessian.of(problem, dtype, batch_size, may_refine=precision == "auto")
+    return Hessian.of(problem, chosen, batch_size)
 
 
-def curvature_settings(hessian: Hessian) -> dict[str, Any]:
+def curvature_settings(hessian: Hessian) -> Settings:
     return sweep_settings(hessian.problem, Axes({})) | {"free": hessian.size}
 
 
@@ -56,10 +59,16 @@ def _answering() -> Iterator[None]:
 def sharpness(
     problem: Problem, k: int | None = None, *, batch_size: int | None = None, precision: str = "auto", seed: int = 0
 ) -> Any:
-    """The Hessian's largest eigenvalue at the problem's parameters or, with `k`, an array of the k largest.
+    """The Hessian's largest eigenvalue. Largest means most positive, however large a negative one is.
 
-    Largest means most positive, however large a negative one is. Fixed parameters are left out. `batch_size` and
-    `precision` are as for a slice in `grid`, but float64 takes over where float32 would change the answer.
+    Args:
+        problem: It is taken at the problem's parameters, and over those that are not fixed.
+        k: Asks for so many of the largest.
+        batch_size, precision: As for a slice in `grid`, but float64 takes over where float32 would change the answer.
+        seed: For the random vectors.
+
+    Returns:
+        A number or, with `k`, an array in descending order.
 
     >>> saddle = Problem(lambda p, _: p["x"] ** 2 - 10 * p["y"] ** 2, {"x": 0.0, "y": 0.0})
     >>> round(sharpness(saddle), 6), sharpness(saddle, k=2).round(6).tolist()
@@ -84,7 +93,18 @@ def _largest(
 
 
 def hessian_plane(problem: Problem, *, batch_size: int | None = None, precision: str = "auto", seed: int = 0) -> Slice:
-    """The plane of the unit eigenvectors of the two largest eigenvalues, with the problem's parameters at u = v = 0."""
+    """The plane of the unit eigenvectors of the Hessian's two largest eigenvalues.
+
+    Args:
+        problem, batch_size, precision, seed: As for `sharpness`.
+
+    Returns:
+        A `Slice`, with the problem's parameters at u = v = 0.
+
+    >>> saddle = Problem(lambda p, _: p["x"] ** 2 - 10 * p["y"] ** 2, {"x": 0.0, "y": 0.0})
+    >>> np.round(hessian_plane(saddle).record["eigenvalues"], 6).tolist()
+    [2.0, -20.0]
+    """
     check_sliceable(problem)
     values, vectors = _largest(problem, 2, batch_size, precision, seed)
     basis = np.vstack([problem.vector, np.zeros((2, problem.layout.size))])
@@ -103,7 +123,15 @@ def hessian_trace(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Estimate:
-    """Hutchinson's estimate: the mean of zᵀHz over random vectors of signs, as a `value` and its standard `error`.
+    """Hutchinson's estimate of the Hessian's trace: the mean of zᵀHz over random vectors of signs.
+
+    Args:
+        problem, batch_size, precision, seed: As for `sharpness`.
+        probes: How many vectors.
+        threads, progress: As for `basins`.
+
+    Returns:
+        Its `value` and its standard `error`.
 
     >>> np.round(hessian_trace(Problem(lambda p, _: (p**2).sum(), np.ones(5))), 6).tolist()
     [10.0, 0.0]
@@ -124,10 +152,22 @@ def spectral_density(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """The density of the Hessian's eigenvalues, by stochastic Lanczos quadrature, with its standard error.
+    """The density of the Hessian's eigenvalues, by stochastic Lanczos quadrature.
 
-    It is smoothed by a Gaussian whose standard deviation is `width`: by default the spectrum's range over the `steps`,
-    which is about as fine as those can resolve. `ls.plot` draws it.
+    Args:
+        problem, batch_size, precision, seed: As for `sharpness`.
+        probes: How many random vectors.
+        steps: Of Lanczos's method, for each.
+        width: The standard deviation of the Gaussian that smooths it. By default the spectrum's range over the `steps`,
+            which is about as fine as those can resolve.
+        threads, progress: As for `basins`.
+
+    Returns:
+        A Dataset with the `density` and the `trace`, each with its standard error. `ls.plot` draws it.
+
+    >>> saddle = Problem(lambda p, _: p["x"] ** 2 - 10 * p["y"] ** 2, {"x": 0.0, "y": 0.0})
+    >>> round(spectral_density(saddle, probes=2, steps=2)["trace"].item(), 6)
+    -18.0
     """
     hessian, steps = hessian_of(problem, batch_size, precision), whole_number("steps", steps, 1, _MAX_STEPS)
     if width is not None and not 0 < width < np.inf:
@@ -150,7 +190,7 @@ def spectral_density(
         "trace_error": trace.error,
     }
     settings = curvature_settings(hessian) | {"axes": ["eigenvalue"], "width": width}
-    return stamped(xr.Dataset(variables, {"eigenvalue": values}), "spectrum", settings)
+    return stamped(xr.Dataset(variables, {"eigenvalue": values}), SPECTRUM, settings)
 
 
 def _probed(

@@ -4,20 +4,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import jax
 import numpy as np
 
-from landscape.backends.devices import put
+from landscape.backends.devices import current_backend
 from landscape.errors import InputError
 from landscape.kernels.evaluate import hvp
 from landscape.kernels.metrics import Metrics
 from landscape.kernels.objective import Objective
 from landscape.networks.lanczos import NoAnswerError, Product, rounding_of, top_eigenpairs, top_eigenvalue
-from landscape.planning.precision import cast
+from landscape.planning.precision import FLOAT64, Precision
 from landscape.problems.problem import Problem
+from landscape.problems.trees import cast
 from landscape.sweep.data_batches import DataBatches, batches_for
-from landscape.sweep.executor import checkpoint
-from landscape.sweep.tiles import tiled_on
+from landscape.sweep.supervision import checkpoint
 
 _OVERHEAD = 4  # the values, their tangents, and the cotangents of both
 _NOISE = {4: 1e-6, 8: 1e-10}
@@ -31,18 +30,18 @@ class Hessian:
     objective: Objective
     batches: DataBatches
     batch_size: int | None
-    may_refine: bool
+    may_widen: bool
     """Whether float64 takes over at points where float32 would change the answer."""
     noise: float
     """The error of a product, as a share of the greatest eigenvalue."""
 
     @staticmethod
-    def of(problem: Problem, dtype: np.dtype, batch_size: int | None, may_refine: bool) -> "Hessian":
-        objective = Objective.of(problem).plain
+    def of(problem: Problem, precision: Precision, batch_size: int | None) -> "Hessian":
+        objective, (dtype, may_widen) = Objective.of(problem), precision
         loss = Metrics(objective, (None,))
         batches = batches_for(loss, ["The loss"], problem.vector, problem.data, dtype, batch_size, _OVERHEAD)
         return Hessian(
-            problem, objective, batches, batch_size, may_refine and dtype != np.float64, _NOISE[dtype.itemsize]
+            problem, objective, batches, batch_size, may_widen and dtype != np.float64, _NOISE[dtype.itemsize]
         )
 
     @cached_property
@@ -51,7 +50,7 @@ class Hessian:
             self.problem.check_loss(with_gradient=True)
         except InputError:  # some networks work in float32 alone
             return self
-        return Hessian.of(self.problem, np.dtype(float), self.batch_size, may_refine=False)
+        return Hessian.of(self.problem, FLOAT64, self.batch_size)
 
     @property
     def size(self) -> int:
@@ -60,17 +59,17 @@ class Hessian:
     def at(self, vector: np.ndarray) -> Product:
         objective, dtype = self.objective, self.batches.dtype
         free = objective.free if objective.fixed else slice(None)
-        with jax.enable_x64(dtype == np.float64):
-            point = put(cast(vector, dtype))
+        backend = current_backend()
+        point, multiply = backend.put(cast(vector, dtype), dtype), backend.compile(hvp, objective, dtype)
 
+        @np.errstate(all="ignore")
         def product(direction: np.ndarray) -> np.ndarray:
             whole, total = np.zeros(len(vector), dtype), np.zeros(len(vector))
             whole[free] = direction
-            with jax.enable_x64(dtype == np.float64), np.errstate(all="ignore"):
-                tangent = put(whole)
-                for share, batch in self.batches.each():
-                    checkpoint()
-                    total += share * np.asarray(tiled_on(hvp)(objective, point, tangent, batch), float)
+            tangent = backend.put(whole, dtype)
+            for share, batch in self.batches.each():
+                checkpoint()
+                total += share * np.asarray(multiply(point, tangent, batch), float)
             return total[free]
 
         return product
@@ -78,7 +77,7 @@ class Hessian:
     def suited_to(self, vector: np.ndarray) -> "Hessian":
         """Near a perfect fit, a softmax's curvature is a difference of nearly equal numbers, and float32 loses it."""
         rounding = rounding_of(self.at(vector), np.random.default_rng(0).normal(size=self.size))
-        if self.may_refine and not rounding <= _FINE and self._in_float64 is not self:
+        if self.may_widen and not rounding <= _FINE and self._in_float64 is not self:
             return self._in_float64.suited_to(vector)
         if rounding > _COARSE:
             raise NoAnswerError(
@@ -96,7 +95,7 @@ class Hessian:
             values, vectors = np.array([value]), np.empty(0)
         else:
             values, vectors, radius = top_eigenpairs(product, self.size, count, suited.noise, rng)
-        if suited.may_refine and abs(values[0]) < _FAINT * radius and self._in_float64 is not self:
+        if suited.may_widen and abs(values[0]) < _FAINT * radius and self._in_float64 is not self:
             return self._in_float64.largest(vector, count, seed)
         return values, vectors
 

@@ -1,13 +1,12 @@
 """Watching runs of a whole network, and judging each by its loss alone."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from landscape.errors import InputError
-from landscape.jobs.inputs import points_at
 from landscape.labels.convergence import spread_steps
 from landscape.networks.hessian import Hessian
 from landscape.networks.trainer import Trainer
@@ -15,10 +14,13 @@ from landscape.planning.plan import Plan
 from landscape.problems.planes import Slice, whole_of
 from landscape.problems.problem import Problem
 from landscape.results.status import Outcome
-from landscape.sweep.descender import Runs
-from landscape.sweep.executor import checkpoint, gather
+from landscape.sweep.driver import Pace
+from landscape.sweep.executor import gather
 from landscape.sweep.metrics import MetricEvaluator
-from landscape.sweep.tiles import Pace, rows_of
+from landscape.sweep.starts import points_at
+from landscape.sweep.stepping import Runs
+from landscape.sweep.supervision import StepCounter
+from landscape.sweep.tiles import rows_of
 
 _LEFT = 0.1  # of the way down from an untrained network's loss, at the default target
 _BLOWN_UP = 10
@@ -41,7 +43,7 @@ def levels_of(problem: Problem, meter: MetricEvaluator, target: float | None) ->
 
 
 @dataclass(frozen=True, eq=False)
-class TrainingJob:
+class TrainingBlocks:
     plan: Plan
     trainer: Trainer
     meter: MetricEvaluator
@@ -59,28 +61,25 @@ class TrainingJob:
         """For each tile of a block, its places in the block and their variables."""
         plan, pace = self.plan, Pace(1)
         runs = plan.unstarted(plan.axes.at(index), len(index))
-        work, done = max(int(runs.steps.sum()), 1), 0
-
-        def spend(steps: int) -> None:
-            nonlocal done
-            done += steps
-            checkpoint(min(done / work, 1))
-
+        counter = StepCounter(int(runs.steps.sum()))
         for lanes in self.trainer.tiles(runs):
             starts = points_at(plan.problem, plan.axes.at(index[lanes]), len(lanes))
             starts = plan.problem.weights(starts) if isinstance(plan.problem, Slice) else starts
             places, firsts = np.unique(lanes, return_index=True)
-            yield places, self._tile(rows_of(runs, lanes)._replace(start=starts), firsts, pace, spend)
+            yield places, self._tile(rows_of(runs, lanes)._replace(start=starts), firsts, pace, counter)
 
-    def _tile(self, tile: Runs, real: np.ndarray, pace: Pace, spend: Callable[[int], None]) -> dict[str, np.ndarray]:
+    def _tile(self, tile: Runs, real: np.ndarray, pace: Pace, counter: StepCounter) -> dict[str, np.ndarray]:
         """The variables of the `real` runs. The others only fill the tile."""
-        stops, path, losses = self._looks(tile), [], []
-        for stop, (every_lane, finite_steps) in zip(stops, self.trainer.walk(tile, stops, pace, spend), strict=True):
-            weights, steps = every_lane[real], finite_steps[real]
-            losses.append(self.meter.read(weights)["loss"])
-            if self.recorded is not None and stop in self.recorded:
-                path.append(weights)
-        loss = np.column_stack(losses)
+        stops, path, losses, latest = self._looks(tile), [], [], list[np.ndarray]()
+
+        def look(step: int, every_lane: np.ndarray, finite_steps: np.ndarray) -> None:
+            latest[:] = every_lane[real], finite_steps[real]
+            losses.append(self.meter.read(latest[0])["loss"])
+            if self.recorded is not None and step in self.recorded:
+                path.append(latest[0])
+
+        self.trainer.train(tile, stops, look, pace, counter)
+        (weights, steps), loss = latest, np.column_stack(losses)
         outcome = self._outcome(loss[:, 0], np.where(np.isfinite(weights).all(axis=1), loss[:, -1], np.nan))
         reached = (loss <= self.target) & (outcome == Outcome.TRAINED)[:, None]
         rows = {"outcome": outcome, "start_loss": loss[:, 0], "final_loss": loss[:, -1], "steps": steps}

@@ -7,16 +7,19 @@ import numpy as np
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.jobs.maps import Work
 from landscape.networks.curvature import curvature_settings, hessian_of
 from landscape.networks.recordings import Recording, recording_of
-from landscape.optimisers.descent import SCHEDULES, Descent, check_is_descent
+from landscape.optimisers.descent import Descent, check_is_descent
+from landscape.optimisers.spec import SCHEDULES
 from landscape.problems.problem import Problem
 from landscape.results import schema, summary
-from landscape.results.stability import stability_limit
+from landscape.results.kinds import SHARPNESS
+from landscape.results.settings import Settings
+from landscape.results.stability import has_stability_limit
 from landscape.runtime import on_owner
 from landscape.sweep.axes import Axes
-from landscape.sweep.executor import Execution
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
 from landscape.sweep.metrics import Metric, MetricEvaluator
 
 
@@ -30,10 +33,17 @@ def sharpness_along(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """The `sharpness` and the `loss` at each step of a path, which is as for `principal_plane`.
+    """The sharpness at each step of a path, beside the most that its optimiser can hold.
 
-    For plain, heavy-ball and Nesterov descent at a rate of the user's own, `limit` is the greatest sharpness that is
-    stable at each step. A result says which optimiser made it. For checkpoints or an optax schedule, give `descent`.
+    Args:
+        problem, batch_size, precision: As for `sharpness`.
+        path: As for `principal_plane`.
+        descent: The optimiser that made it. A result says which that was, unless it had an optax schedule.
+        threads, progress: As for `basins`.
+
+    Returns:
+        A Dataset with the `sharpness` and the `loss` by `step`. For plain, heavy-ball and Nesterov descent at a rate of
+        your own, `limit` is the greatest sharpness that is stable.
 
     >>> import landscape as ls
     >>> quartic = ls.Problem(lambda x, _: x**4, 1.0)
@@ -56,18 +66,22 @@ def sharpness_along(
         return {"sharpness": hessian.sharpness_at(points)} | meter.read(points)
 
     work = Work(job, 1, 8 * problem.layout.size, "Measuring", is_heavy=True)
-    result = work.gathered(Axes({"step": recording.steps}), execution)
+    result = (axes := Axes({"step": recording.steps})).dataset(work.rows(axes, execution))
     if limit is not None:
         result["limit"] = "step", limit
-    more = {"axes": ["step"], "optimizer": descent and _in_words(descent), "is_timed": recording.is_timed}
-    return schema.stamped(result, "sharpness", curvature_settings(hessian) | more)
+    more: Settings = {
+        "axes": ["step"],
+        "optimizer": _in_words(descent) if descent else None,
+        "is_timed": recording.is_timed,
+    }
+    return schema.stamped(result, SHARPNESS, curvature_settings(hessian) | more)
 
 
 def _recorded_descent(result: xr.Dataset) -> Descent | None:
     """None for a run that has no known limit."""
     [record] = schema.descents(result).values()
     own = summary.settings_of(result.squeeze(), record)
-    if record["optimizer"] not in ("sgd", "nesterov") or record["scaling"] != "none":
+    if not has_stability_limit(record):
         return None
     if isinstance(own["learning_rate"], str):
         raise InputError("A result does not hold its optax schedule. Give the descent that made it.")
@@ -76,7 +90,7 @@ def _recorded_descent(result: xr.Dataset) -> Descent | None:
 
 
 def _limit(descent: Descent, recording: Recording) -> np.ndarray | None:
-    if not descent.is_sgd or (rate := descent.arguments.get("learning_rate")) is None:
+    if not descent.nominal_family.stability_limit or (rate := descent.arguments.get("learning_rate")) is None:
         return None
     if (callable(rate) or descent.schedule) and not recording.is_timed:
         raise InputError("A schedule's rate depends on the step, so give the checkpoints as a dict by step.")
@@ -85,7 +99,7 @@ def _limit(descent: Descent, recording: Recording) -> np.ndarray | None:
         shares = recording.steps / max(descent.steps or recording.steps[-1], 1)
         rates *= on_owner(_values, SCHEDULES[descent.schedule], shares)
     with np.errstate(divide="ignore"):  # the rate and the sharpness enter the formula alike
-        return stability_limit(rates, descent.arguments["momentum"], descent.name == "nesterov")
+        return descent.stability_limit(rates)
 
 
 def _values(schedule: Callable[[Any], Any], steps: np.ndarray) -> np.ndarray:

@@ -36,10 +36,17 @@ def random_plane(
 ) -> Slice:
     """The plane of two random directions, with the problem's own parameters at u = v = 0.
 
-    As in Li et al. (2018), each filter of a direction is as long as that filter of the weights, and biases and
-    normalisation parameters are left alone. Filters are read from the way the loss uses each array. `filter_axes`
-    overrules that, by naming the axis of an array's outputs, or None to leave it alone. A problem with no layers
-    counts as one filter. `normalise="layer"` matches whole arrays instead, and `"none"` gives unit vectors.
+    Args:
+        problem: A network, or any other problem. One with no layers counts as one filter.
+        seed: For the directions.
+        normalise: With "filter", as in Li et al. (2018), each filter of a direction is as long as that filter of the
+            weights, and biases and normalisation parameters are left alone. "layer" matches whole arrays, and "none"
+            gives unit vectors.
+        filter_axes: By an array's name, the axis of its outputs, or None to leave it alone. By default, filters are
+            read from the way that the loss uses each array.
+
+    Returns:
+        A `Slice`, which is a problem in `u` and `v`.
 
     >>> layer = {"w": np.diag([3, 4]), "b": np.ones(2)}
     >>> net = Problem(lambda p, x: ((x @ p["w"] + p["b"]) ** 2).mean(), layer, np.eye(2))
@@ -76,7 +83,12 @@ def _lengths(values: np.ndarray, group: np.ndarray) -> np.ndarray:
 def line_between(problem: Problem, first: Any, second: Any) -> Slice:
     """The straight line from one solution, at u = 0, to another, at u = 1.
 
-    A solution is a pytree like the problem's parameters, a flat vector, or a problem.
+    Args:
+        problem: Whose loss it is.
+        first, second: Each a pytree like the problem's parameters, a flat vector, or a problem.
+
+    Returns:
+        A `Slice`, which is a problem in `u`.
 
     >>> wells = Problem(lambda x, _: (x**2 - 1) ** 2, 0.0)
     >>> float(line_between(wells, -1.0, 1.0).params_at(u=0.75))
@@ -92,7 +104,15 @@ def line_between(problem: Problem, first: Any, second: Any) -> Slice:
 def plane_through(problem: Problem, first: Any, second: Any, third: Any) -> Slice:
     """The plane through three solutions, with the first at (0, 0) and the second at (1, 0).
 
-    Its axes are at right angles and have the same unit, so distances on it are true. `record["marks"]` has all three.
+    Args:
+        problem, first, second, third: As for `line_between`.
+
+    Returns:
+        A `Slice` whose axes are at right angles and have the same unit, so that distances on it are true.
+
+    >>> bowl = Problem(lambda p, _: (p**2).sum(), np.zeros(3))
+    >>> plane_through(bowl, [0, 0, 0], [2, 0, 0], [1, 0, 4]).record["marks"]["solution 3"]
+    [0.5, 2.0]
     """
     check_sliceable(problem)
     origin, across, aside = _steps_from_the_first(problem, first, second, third)
@@ -117,8 +137,18 @@ def _steps_from_the_first(problem: Problem, *solutions: Any) -> list[np.ndarray]
 def principal_plane(problem: Problem, path: Any) -> Slice:
     """The plane of a path's two principal components, moved so that the path ends at u = v = 0.
 
-    The path is a result with one recorded run, a list of checkpoints, or a dict of them by step. `record` has the
-    `variance` that each component explains and the projected `path`, and figures show both.
+    Args:
+        problem: Whose parameters the path runs through.
+        path: A result with one recorded run, a list of checkpoints, or a dict of them by step.
+
+    Returns:
+        A `Slice`. Its `record` has the `variance` that each component explains and the projected `path`, and figures
+        show both.
+
+    >>> bowl = Problem(lambda p, _: (p**2).sum(), np.zeros(3))
+    >>> plane = principal_plane(bowl, np.array([[2, 1, 0], [2, -1, 0], [-2, -1, 0], [-2, 1, 0]]))
+    >>> np.round(plane.record["variance"], 6).tolist()
+    [0.8, 0.2]
     """
     check_sliceable(problem)
     points = recording_of(problem, path).points

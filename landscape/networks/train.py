@@ -11,22 +11,24 @@ import xarray as xr
 from landscape.errors import InputError, whole_number
 from landscape.jobs.descend import steps_to_record
 from landscape.jobs.inputs import GivenAxes, checked_axes, with_seeds
-from landscape.jobs.maps import Work
 from landscape.jobs.metrics import GivenMetrics, checked_metrics
-from landscape.jobs.stored import Folder, stored_rows
 from landscape.kernels.objective import Objective
 from landscape.networks.hessian import Hessian
-from landscape.networks.outcomes import TrainingJob, levels_of
+from landscape.networks.outcomes import TrainingBlocks, levels_of
 from landscape.networks.trainer import Trainer
 from landscape.optimisers.descent import Descent
 from landscape.planning.fingerprints import metrics_fingerprint, plan_fingerprint
-from landscape.planning.plan import ROUNDINGS_APART, Plan, make_plan
+from landscape.planning.plan import Plan, make_plan
+from landscape.planning.precision import training_precision, weights_precision
+from landscape.planning.run_spec import RunSpec, specify_runs
 from landscape.problems.planes import Slice, whole_of
 from landscape.problems.problem import Problem, check_is_problem
-from landscape.results.schema import stamped
-from landscape.results.status import with_outcome_flags
+from landscape.results.kinds import TRAINING
 from landscape.sweep.axes import check_memory
-from landscape.sweep.executor import Execution
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.execution import Execution, Folder
+from landscape.sweep.executor import Work
+from landscape.sweep.job import Job, run
 from landscape.sweep.metrics import Metric, MetricEvaluator
 
 _MAX_PARAMETERS_NAMED = 10_000
@@ -50,15 +52,24 @@ def train(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Train all the free weights from each point of a slice, or with each setting, and map the `outcome`.
+    """Train all the free weights from each point of a slice, or with each setting. No minimum is claimed.
 
-    A run has `trained` if its `final_loss` is at most `target`. It has `diverged` if that is not finite, or ten times
-    both its own start and an untrained network's loss. Otherwise it has `stalled`. No minimum is claimed. By default,
-    the target is nine tenths of the way from the loss with zero weights down to 0, or down to the loss of the
-    problem's own weights if those are already halfway there.
+    Args:
+        problem: A slice, or a whole network.
+        axes, seeds: As for `basins`. With no axes, a slice is mapped whole, and any other problem has one run.
+        descent: It needs a learning rate.
+        target: The loss at which a run has trained. By default, nine tenths of the way from the loss with zero weights
+            down to 0, or down to the loss of the problem's own weights if those are already halfway there.
+        metrics: As for `grid`. They are taken at the end.
+        sharpness: Adds `final_sharpness`.
+        keep_params: Keeps the last weights.
+        record_every: Keeps the paths, as for `descend`.
+        store, workers, scheduler, block_size, threads, progress: As for `basins`.
 
-    `metrics` are as for `grid`, and are taken at the end, as is `sharpness`. `keep_params` keeps the last weights, and
-    `record_every` the paths. With no axes, a slice is mapped whole, and any other problem has one run.
+    Returns:
+        A Dataset with each run's `outcome`. It has `trained` if its `final_loss` is at most the target, and `diverged`
+        if that is not finite, or ten times both its own start and an untrained network's loss. Otherwise it has
+        `stalled`.
 
     >>> import landscape as ls
     >>> wells = ls.Problem(lambda x, _: (x**2 - 1) ** 2, 0.0)
@@ -66,73 +77,67 @@ def train(
     >>> [ls.Outcome(outcome).label for outcome in runs.outcome.values]
     ['trained', 'stalled', 'diverged']
     """
-    execution = Execution(block_size, threads, progress, workers, scheduler)
-    plan = _plan(problem, axes, descent, seeds)
-    whole, dtype, steps = whole_of(problem), np.dtype(plan.descent.precision), plan.probe.steps
+    execution, spec = (
+        Execution(block_size, threads, progress, workers, scheduler, store),
+        _spec(problem, axes, descent, seeds),
+    )
+    whole, precision, steps = whole_of(problem), training_precision(spec), int(spec.sampled_runs().steps.max())
     if not (target is None or (isinstance(target, Real) and np.isfinite(target))):
         raise InputError(f"target is the loss at which a run counts as trained, and must be a number, not {target!r}.")
-    recorded = None if record_every is None else _recorded_steps(int(steps.max()), record_every, whole)
-    if recorded is not None:  # paths share one axis of steps
-        plan = replace(plan, descent=replace(plan.descent, steps=int(steps.max())))
-    named = checked_metrics(problem, metrics, plan.axes, dtype)
-    kept = bool(keep_params) + (0 if recorded is None else len(recorded))
+    recorded, dtype = None if record_every is None else _recorded_steps(steps, record_every, whole), precision.dtype
+    named, kept = (
+        checked_metrics(problem, metrics, spec.axes, dtype),
+        bool(keep_params) + (0 if recorded is None else len(recorded)),
+    )
     bytes_each = 8 * (len(named) + 5 + kept) + dtype.itemsize * whole.layout.size * kept
-    check_memory(1 if store is not None else plan.axes.size, bytes_each)
+    execution.check_fits(spec.axes.size, bytes_each)  # before the planning
+    # Paths share one axis of steps.
+    as_run = replace(spec.descent, precision=dtype.name, steps=spec.descent.steps if recorded is None else steps)
+    plan, objective = make_plan(replace(spec, descent=as_run), labelled=False), Objective.of(whole)
 
-    objective = Objective.of(whole).plain
     meter = MetricEvaluator.of(objective, whole.vector, {"loss": Metric(None, problem.data)}, dtype)
     untrained, target = levels_of(problem, meter, target)
-    data_holder = whole if problem.data is whole.data else replace(whole, data=problem.data)
-    job = TrainingJob(
-        plan,
-        Trainer(data_holder, objective, plan.behaviour.spec, dtype, _runs_alike(plan)),
-        meter,
-        MetricEvaluator.of(objective, whole.vector, named, dtype) if named else None,
-        Hessian.of(data_holder, dtype, None, may_refine=descent is not None and descent.precision == "auto")
-        if sharpness
-        else None,
-        untrained,
-        target,
-        keep_params,
-        recorded,
+    trainer = Trainer(
+        Evaluator(objective, problem.data, 1), whole.vector, plan.behaviour.spec, dtype, _runs_alike(plan)
     )
-    work = Work(job, job.trainer.lanes(int(plan.probe.batch_size[0])), 2 * bytes_each, "Training", is_heavy=True)
+    further = MetricEvaluator.of(objective, whole.vector, named, dtype) if named else None
+    hessian = Hessian.of(_with_data(whole, problem.data), precision, None) if sharpness else None
+    blocks = TrainingBlocks(plan, trainer, meter, further, hessian, untrained, target, keep_params, recorded)
+    work = Work(blocks, trainer.lanes(int(plan.sampled.batch_size[0])), 2 * bytes_each, "Training", is_heavy=True)
+
+    def fingerprint() -> dict[str, str]:
+        asked = {"sharpness": bool(sharpness), "keep_params": bool(keep_params), "record_every": record_every}
+        marks = plan_fingerprint("train", plan) | metrics_fingerprint(named, dtype, None) | {"the target": repr(target)}
+        return marks | {name: str(value) for name, value in asked.items()}
 
     named_here = problem.layout.names if isinstance(problem, Slice) else plan.axes.values
     started = [name for name in named_here if name in problem.layout.index]
-    settings = plan.settings(plan.probe.steps, labelled=False)
-    settings |= {"started": started, "target": target, "metrics": list(named)}
+    settings = plan.settings(plan.sampled.steps) | {"started": started, "target": target, "metrics": list(named)}
     coords: dict[str, Any] = {} if recorded is None else {"step": recorded}
     if kept and whole.layout.size <= _MAX_PARAMETERS_NAMED:
         coords["parameter"] = list(whole.layout.names)
-    if store is None:
-        result = work.gathered(plan.axes, execution).assign_coords(coords)
-        return with_outcome_flags(stamped(result, "training", settings))
-    marks = plan_fingerprint("train", plan) | metrics_fingerprint(named, dtype, None)
-    marks |= {"the target": repr(target), "sharpness": str(bool(sharpness)), "keep_params": str(bool(keep_params))}
-    frame = stamped(plan.axes.dataset({}).assign_coords(coords), "training", settings)
-    return stored_rows(
-        store, marks | {"record_every": str(record_every)}, frame, plan.axes, work, bytes_each, execution
-    )
+    return run(Job(TRAINING, plan.axes, work, settings, bytes_each, fingerprint, coords), execution)
 
 
-def _plan(problem: Problem, axes: GivenAxes, descent: Descent | None, seeds: int | None) -> Plan:
-    """Its descent names the precision."""
+def _spec(problem: Problem, axes: GivenAxes, descent: Descent | None, seeds: int | None) -> RunSpec:
     check_is_problem(problem)
-    if isinstance(problem, Slice) and problem.penalty:
-        raise InputError("Training leaves the slice, so a penalty on u or v has no meaning. Put it on the network.")
-    descent = Descent() if descent is None else descent
-    dtype = problem.working_dtype(getattr(descent, "precision", "auto"))
-    starts = checked_axes(problem, {} if axes is None and not isinstance(problem, Slice) else axes, dtype=dtype)
-    starts = with_seeds(problem, starts, descent, seeds)
-    plan = make_plan(
-        replace(problem, fixed=frozenset()) if isinstance(problem, Slice) else problem, starts, descent, dtype=dtype
+    is_slice, dtype = (
+        isinstance(problem, Slice),
+        weights_precision(problem, getattr(descent, "precision", "auto")).dtype,
     )
-    if plan.automatic:
+    if is_slice and problem.penalty:
+        raise InputError("Training leaves the slice, so a penalty on u or v has no meaning. Put it on the network.")
+    starts = with_seeds(
+        problem, checked_axes(problem, {} if axes is None and not is_slice else axes, dtype=dtype), descent, seeds
+    )
+    spec = specify_runs(replace(problem, fixed=frozenset()) if is_slice else problem, starts, descent, dtype=dtype)
+    if spec.automatic:
         raise InputError('train runs your own optimiser, so give it a learning rate, as in ls.Descent("sgd", 0.1).')
-    if descent.precision == "auto" and plan.roundings_apart(dtype) < ROUNDINGS_APART:
-        problem.check_loss(dtype=(dtype := np.dtype(float)))
-    return replace(plan, descent=replace(descent, precision=dtype.name))
+    return spec
+
+
+def _with_data(whole: Problem, data: Any) -> Problem:
+    return whole if data is whole.data else replace(whole, data=data)
 
 
 def _recorded_steps(steps: int, every: int, whole: Problem) -> np.ndarray:
@@ -143,6 +148,6 @@ def _recorded_steps(steps: int, every: int, whole: Problem) -> np.ndarray:
 
 def _runs_alike(plan: Plan) -> int:
     """About how many can share a tile, as a power of two."""
-    kinds = len(set(zip(plan.probe.steps, plan.probe.batch_size, strict=True)))
-    seeds = len(np.unique(plan.axes.values.get("seed", 0))) if plan.probe.batch_size.any() else 1
+    kinds = len(list(plan.sampled.alike()))
+    seeds = len(np.unique(plan.axes.values.get("seed", 0))) if plan.sampled.batch_size.any() else 1
     return 2 ** int(math.log2(max(plan.axes.size / kinds / seeds / 2, 1)))

@@ -1,70 +1,64 @@
 """Runs of a whole network, a tile at a time, so that only the weights that are asked for are ever kept."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-import jax
 import numpy as np
 
-from landscape.backends.devices import Copies, lanes_for
-from landscape.kernels.descend import Method, Setting
+from landscape.backends.devices import current_backend
+from landscape.kernels.descend import Method
 from landscape.kernels.metrics import Metrics
-from landscape.kernels.objective import Objective
 from landscape.optimisers.batches import Batching
-from landscape.optimisers.descent import OptimizerSpec
-from landscape.planning.precision import cast
-from landscape.problems.problem import Problem
+from landscape.optimisers.spec import OptimizerSpec
 from landscape.problems.programs import footprint_of
-from landscape.sweep.descender import Runs, pack
-from landscape.sweep.stepping import Stepper
-from landscape.sweep.tiles import Pace, rows_of
+from landscape.sweep.driver import Pace, drive
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.stepping import Runs, RunStepper, TileState, setting_for
+from landscape.sweep.supervision import StepCounter
+from landscape.sweep.tiles import pack, rows_of
 
 _LANES = 16  # they share the cost of starting each step
+Look = Callable[[int, np.ndarray, np.ndarray], None]
+"""Told a step, the weights of a tile after it, and how many of their steps have had a finite gradient."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trainer:
-    problem: Problem
-    objective: Objective
+    evaluator: Evaluator
+    vector: np.ndarray
     spec: OptimizerSpec
     dtype: np.dtype
-    most_lanes: int
-    _copies: Copies = field(default_factory=Copies, init=False)
+    max_lanes: int
 
     def lanes(self, batch_size: int) -> int:
-        problem, loss = self.problem, Metrics(self.objective, (None,))
-        batch = rows_of(problem.data, slice(batch_size)) if batch_size else problem.data
-        sizes, convolves = footprint_of(loss, self.dtype, problem.vector, batch)
-        lanes = min(lanes_for(problem.layout.size, int(sizes.sum()), convolves, _LANES), self.most_lanes)
+        data, loss = self.evaluator.data, Metrics(self.evaluator.objective, (None,))
+        sizes, convolves = footprint_of(
+            loss, self.dtype, self.vector, rows_of(data, slice(batch_size)) if batch_size else data
+        )
+        lanes = min(
+            current_backend().network_lanes(len(self.vector), int(sizes.sum()), convolves, _LANES), self.max_lanes
+        )
         return 1 if lanes == 2 else lanes  # XLA rounds the two lanes of a pair differently
 
     def tiles(self, runs: Runs) -> Iterator[np.ndarray]:
         """The numbers of runs that have the same batches and steps. Gaps are filled by repeating a run."""
-        for batch_size, steps in np.unique(np.column_stack([runs.batch_size, runs.steps]), axis=0).tolist():
-            members = np.flatnonzero((runs.batch_size == batch_size) & (runs.steps == steps))
-            for [lanes] in pack(runs.seed[members], 1, self.lanes(batch_size)):
+        for members in runs.alike():
+            for [lanes] in pack(runs.seed[members], 1, self.lanes(int(runs.batch_size[members[0]]))):
                 yield members[lanes]
 
-    def walk(
-        self, tile: Runs, stops: np.ndarray, pace: Pace, spend: Callable[[int], None]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """At each of these ascending steps, a tile's weights, and how many steps have had a finite gradient."""
-        size, in_float64 = int(tile.batch_size[0]), self.dtype == np.float64
-        method = Method(self.objective, self.spec, Batching(self.problem.points or 0, size) if size else None)
-        data, ones = self._copies.get(self.dtype, self._shared)
-        setting = Setting(data, ones, *cast((np.ones(()), tile.steps[0].astype(float)), self.dtype))
-        stepper, taken = Stepper(method, setting, pace, spend), 0
-        with jax.enable_x64(in_float64):
-            run = stepper.begin(jax.tree.map(lambda leaf: leaf[None], cast((tile.start, tile.arguments), self.dtype)))
-        weights = cast(tile.start, self.dtype)
-        for stop in stops.tolist():
-            if stop > taken and not np.isnan(weights).any(axis=1).all():
-                with jax.enable_x64(in_float64):
-                    run, positions, _ = stepper.advance(run, tile.seed[:1], taken, np.array([stop]))
-                weights, taken = positions[0, :, 0], stop
-            yield weights, np.asarray(run.finite_steps)[0]
+    def train(self, tile: Runs, stops: np.ndarray, look: Look, pace: Pace, counter: StepCounter) -> None:
+        """Look at the start, and after each of these steps."""
+        size, lanes = int(tile.batch_size[0]), len(tile.steps)
+        method = Method(self.evaluator.objective, self.spec, Batching(self.evaluator.rows, size) if size else None)
+        setting = setting_for(self.evaluator, np.ones(len(self.vector)), 1.0, int(tile.steps[0]), self.dtype)
+        stepper = _Watcher(method, setting, tile, (1, lanes), counter)
+        stepper.look = look
+        look(0, stepper.starts[0], np.zeros(lanes, np.int32))
+        drive(stepper, lanes, stops.tolist(), [], pace)
 
-    def _shared(self) -> tuple[Any, Any]:
-        layout = self.objective.layout
-        return cast(self.problem.data, self.dtype), layout.unflatten(np.ones(layout.size, self.dtype))
+
+class _Watcher(RunStepper):
+    look: Look
+
+    def observe(self, state: TileState, runs: np.ndarray, step: int) -> None:
+        self.look(step, state.position[0], np.asarray(state.run.finite_steps)[0])

@@ -39,9 +39,20 @@ class Batching:
         rows[:, : self.points] = np.random.default_rng([seed, number]).permuted(in_order, axis=1)
         return rows.reshape(self.steps_per_page, self.size)
 
+    def rows(self, seed: int, steps: int) -> np.ndarray:
+        """The same for a whole run."""
+        return np.vstack([self.page(seed, number) for number in range(steps // self.steps_per_page + 1)])[:steps]
+
 
 def batches(points: int, batch_size: int, steps: int, seed: int = 0) -> list[np.ndarray]:
     """The rows that each step of a run sees, for replaying it elsewhere.
+
+    Args:
+        points: The number of rows in the data.
+        batch_size, steps, seed: Those of the `Descent`.
+
+    Returns:
+        An array of row numbers for each step.
 
     >>> [len(rows) for rows in batches(points=10, batch_size=4, steps=4)]
     [4, 4, 2, 4]
@@ -51,7 +62,6 @@ def batches(points: int, batch_size: int, steps: int, seed: int = 0) -> list[np.
     if batch_size >= points:
         return [np.arange(points)] * steps
     batching = Batching(points, batch_size)
-    pages = range(math.ceil(steps / batching.steps_per_page))
-    padded = [rows for number in pages for rows in batching.page(seed, number)][:steps]
+    padded = batching.rows(seed, steps)
     ends_epoch = np.arange(1, steps + 1) % batching.steps_per_epoch == 0
     return [rows[: batching.last_size] if short else rows for rows, short in zip(padded, ends_epoch, strict=True)]

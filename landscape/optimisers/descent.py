@@ -1,7 +1,7 @@
-"""What the user asks of an optimiser, and the spec from which a kernel builds it."""
+"""What the user asks of an optimiser."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Hashable, Mapping, Sized
 from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Integral, Real
@@ -13,34 +13,30 @@ import optax
 import optax.contrib
 
 from landscape.errors import InputError, listing, whole_number
+from landscape.optimisers.families import ADAPTIVE, GRADIENT_DESCENT, LEAST_SQUARES, LINE_SEARCH, Family
 from landscape.optimisers.levenberg_marquardt import lm
-from landscape.planning.precision import check_precision
-
-Factory = Callable[..., optax.GradientTransformation]
+from landscape.optimisers.spec import SCHEDULES, Factory, OptimizerSpec
 
 MAX_STEPS = 2**31 - 1
-MAX_DEFAULT_STEPS = 100_000
-NOISE_SEED = "noise seed"
-"""Among a run's arguments, but not for the factory: it is folded into any random key in the optimiser's state."""
+PRECISIONS = ("auto", "float32", "float64")
+_FAMILIES: dict[Any, Family] = {optax.sgd: GRADIENT_DESCENT, lm: LEAST_SQUARES}
 _WITH_NESTEROV = {optax.sgd: "nesterov", optax.adam: "nadam", optax.adamw: "nadamw"}
-
-# Each multiplies the learning rate, as a function of the share of the run that has passed.
-SCHEDULES: dict[str, optax.Schedule] = {
-    "cosine": optax.cosine_decay_schedule(1.0, decay_steps=1),
-    "linear": optax.linear_schedule(1.0, 0.0, transition_steps=1),
-    "exponential": optax.exponential_decay(1.0, transition_steps=1, decay_rate=0.01),
-}
 
 
 @dataclass(frozen=True, init=False)
 class Descent:
-    """An optax optimiser, or "lm" for Levenberg–Marquardt, and how to run it.
+    """An optimiser, and how to run it.
 
-    With a `learning_rate` (a number or an optax schedule), the optimiser runs on the raw parameters.
-    With none, the problem is centred and scaled and the rate comes from its curvature. `steps` defaults
-    to a number that suits the rate. `batch_size` defaults to all the points; smaller batches are
-    reshuffled each epoch from `seed`. `schedule` names a decay over the run: cosine, linear or
-    exponential. Other keywords go to the optimiser's factory. The seed also reaches any noise of its own.
+    Args:
+        optimizer: An optax factory or its name, "nesterov", or "lm" for Levenberg–Marquardt.
+        learning_rate: A number or an optax schedule, with which it runs on the raw parameters. With none, the problem
+            is centred and scaled, and the rate comes from its curvature.
+        steps: By default, a number that suits the rate.
+        batch_size: By default, all the rows. Smaller batches are reshuffled each epoch.
+        seed: For the shuffles, and for any noise of the optimiser's own.
+        schedule: A decay over the run: "cosine", "linear" or "exponential".
+        precision: "float32" or "float64". By default, float32 wherever that changes no answer.
+        **arguments: Go to the factory, as `momentum` does.
 
     >>> Descent(optax.sgd, learning_rate=0.01, momentum=0.9).arguments
     {'learning_rate': 0.01, 'momentum': 0.9}
@@ -110,23 +106,28 @@ class Descent:
         return getattr(self.optimizer, "__name__", "optimizer").strip("<>")
 
     @property
-    def is_sgd(self) -> bool:
-        return self.optimizer is optax.sgd
+    def nominal_family(self) -> Family:
+        """As far as the factory tells. Labels rest on the family that its updates show, since a lambda can hide any."""
+        if "linesearch" in _signature(self.optimizer):
+            return LINE_SEARCH
+        return _FAMILIES.get(self.optimizer, ADAPTIVE) if isinstance(self.optimizer, Hashable) else ADAPTIVE
+
+    @property
+    def own_arguments(self) -> dict[str, Any]:
+        """Those that its name does not already say."""
+        implied = ("nesterov",) if self.optimizer is optax.sgd else ()
+        return {name: value for name, value in self.arguments.items() if name not in implied}
+
+    def stability_limit(self, sharpness: Any) -> Any:
+        """The largest rate that holds a minimum of this sharpness, or None if that is not known for this optimiser."""
+        limit = self.nominal_family.stability_limit
+        return limit and limit(sharpness, self.arguments["momentum"], bool(self.arguments.get("nesterov")))
 
     @property
     def is_stock(self) -> bool:
         """Whether it is one of optax's or ours, with plain arguments, so that those say all that it computes."""
         is_plain = all(isinstance(value, Real | str | None) for value in self.arguments.values())
         return is_plain and any(self.optimizer is factory for factory in _factories().values())
-
-    @property
-    def is_lm(self) -> bool:
-        return self.optimizer is lm
-
-    @property
-    def searches_lines(self) -> bool:
-        """Such an optimiser finds its own step lengths, and needs few steps."""
-        return self.is_lm or "linesearch" in _signature(self.optimizer)
 
     @property
     def argument_names(self) -> list[str]:
@@ -162,38 +163,7 @@ class Descent:
 
     def spec(self) -> "OptimizerSpec":
         static = {name: value for name, value in self.arguments.items() if not self.is_real_number(name)}
-        return OptimizerSpec(self.optimizer, tuple(sorted(static.items())), self.schedule)
-
-
-@dataclass(frozen=True, eq=False)
-class OptimizerSpec:
-    """The part of an optimiser that is compiled. Its other real-valued arguments arrive with each run."""
-
-    factory: Factory
-    static: tuple[tuple[str, Any], ...]
-    schedule: str | None
-    extras: tuple[str, ...] = ()
-    """What its update takes beyond the gradient."""
-    code: str = ""
-    """For one that is not stock, a digest of what it computes. Its functions may read globals that change."""
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, OptimizerSpec) and self._identity == other._identity
-
-    @property
-    def _identity(self) -> Any:
-        return self.code or (self.factory, repr(self.static), self.schedule), self.extras
-
-    def build(self, arguments: Mapping[str, jax.Array], steps: jax.Array) -> optax.GradientTransformationExtraArgs:
-        given: dict[str, Any] = {name: value for name, value in arguments.items() if name != NOISE_SEED}
-        given |= self.static
-        if self.schedule is not None:
-            decay = SCHEDULES[self.schedule]
-            given["learning_rate"] = lambda count: arguments["learning_rate"] * decay(count / steps)
-        return optax.with_extra_args_support(self.factory(**given))
+        return OptimizerSpec(self.optimizer, tuple(sorted(static.items())), self.schedule, self.nominal_family)
 
 
 def check_is_descent(descent: object) -> None:
@@ -201,22 +171,9 @@ def check_is_descent(descent: object) -> None:
         raise InputError("Describe the optimiser with ls.Descent, as in ls.Descent(optax.adam, learning_rate=0.01).")
 
 
-def next_steps(steps: np.ndarray) -> np.ndarray:
-    """The steps of a run's next try, when it has not yet earned a label."""
-    return np.minimum(10 * steps, MAX_DEFAULT_STEPS)
-
-
-def default_steps(learning_rate: np.ndarray, momentum: np.ndarray, fewest: int = 1000) -> np.ndarray:
-    """Enough for ten units of gradient flow and for the momentum to die away, up to 100,000.
-
-    Counts are rounded up to 1, 2 or 5 times a power of ten, so that runs at nearby rates can share tiles.
-
-    >>> default_steps(np.array([0.1, 0.01, 0.003, 1e-6]), np.zeros(4)).tolist()
-    [1000, 1000, 5000, 100000]
-    """
-    wanted = np.maximum(10 / learning_rate, 40 / np.maximum(1 - momentum, 1e-3))
-    counts = np.outer(10 ** np.arange(2, 6), [1, 2, 5]).ravel()
-    return counts[np.searchsorted(counts, np.clip(wanted * (1 - 1e-9), fewest, MAX_DEFAULT_STEPS))]
+def check_precision(precision: str) -> None:
+    if precision not in PRECISIONS:
+        raise InputError(f"There is no precision {precision!r}. Choose from {listing(PRECISIONS)}.")
 
 
 def _signature(factory: Factory) -> Mapping[str, inspect.Parameter]:

@@ -12,12 +12,14 @@ import numpy as np
 
 from landscape.errors import InputError, brief
 from landscape.kernels.descend import is_random_key
-from landscape.kernels.response import Stimulus, Subject, is_counter, respond
-from landscape.optimisers.descent import Descent, OptimizerSpec
+from landscape.kernels.response import ProbedOptimizer, Stimulus, is_counter, respond
+from landscape.optimisers.descent import Descent
+from landscape.optimisers.families import ADAPTIVE, GRADIENT_DESCENT, LINE_SEARCH, Family
+from landscape.optimisers.spec import OptimizerSpec
 from landscape.problems.layout import Layout
 from landscape.problems.programs import code_digest
 from landscape.runtime import on_owner
-from landscape.sweep.tiles import over_runs
+from landscape.sweep.tiles import map_kernel
 
 Arguments = Mapping[str, np.ndarray]
 
@@ -49,20 +51,18 @@ class Filter(NamedTuple):
 
 @dataclass(frozen=True)
 class Behaviour:
-    subject: Subject
+    subject: ProbedOptimizer
     reads_loss: bool
-    """Such an optimiser evaluates and differentiates the loss for itself, which only the plain way allows."""
-    searches_lines: bool
+    """Such an optimiser evaluates and differentiates the loss for itself, which only the plain form allows."""
     is_noisy: bool
     counts_steps: bool
-    follows_flow: bool = False
-    """Whether its updates are a `Filter` of the gradients, so that small steps trace the gradient flow."""
+    family: Family
     is_biased: bool = False
     """Whether it moves where there is no gradient, as with weight decay."""
 
     @property
     def spec(self) -> OptimizerSpec:
-        return self.subject.spec
+        return replace(self.subject.spec, family=self.family)
 
     def filters(self, arguments: Arguments, steps: np.ndarray, counts: np.ndarray) -> Filter:
         """By run and count, for runs of so many steps. `counts` may have a row for each run."""
@@ -88,16 +88,13 @@ class Behaviour:
         own = {name: column[runs] for name, column in arguments.items()}
         given = (np.broadcast_to(item, (len(runs), *item.shape)) for item in sequences)
         counts = np.broadcast_to(counts, (len(runs), _UPDATES)).astype(float)
-        with jax.enable_x64(True):
-            return over_runs(
-                respond, self.subject, Stimulus(own, steps[runs].astype(float), counts, *given), None, _TILE
-            )
+        return map_kernel(respond, self.subject, Stimulus(own, steps[runs].astype(float), counts, *given), None, _TILE)
 
 
 def behaviour_of(descent: Descent, layout: Layout, arguments: Arguments) -> Behaviour:
     """For a sample of the runs' real-valued `arguments`. Tracing an update also brings out any factory's complaint."""
-    if descent.is_lm:
-        return Behaviour(Subject(descent.spec(), layout), False, True, False, False)
+    if descent.nominal_family.needs_residuals:  # it takes no plain gradients to be probed with
+        return Behaviour(ProbedOptimizer(descent.spec(), layout), False, False, False, descent.nominal_family)
     sample = tuple((name, tuple(column.tolist())) for name, column in arguments.items())
     try:
         return (_remembered if descent.is_stock else _observed)(descent.spec(), layout, sample, descent.is_stock)
@@ -114,7 +111,7 @@ def _observed(spec: OptimizerSpec, layout: Layout, sample: tuple[tuple[str, Any]
         return behaviour
     # A stock optimiser treats all parameters alike. Another may have a mask, which needs the tree but not its size.
     small = Layout.of(np.zeros(2)) if is_stock else _shrunk(layout)
-    trial = replace(behaviour, subject=Subject(behaviour.spec, small))
+    trial = replace(behaviour, subject=ProbedOptimizer(behaviour.subject.spec, small))
     try:
         return _stimulated(trial, arguments)
     except (TypeError, ValueError):  # it holds arrays of the parameters' own shapes
@@ -169,10 +166,9 @@ def _trace(spec: OptimizerSpec, layout: Layout, names: list[str], is_stock: bool
         state = list(map(jax.typeof, states[0]))
     used = [*traced.outvars, *(item for equation in traced.eqns for item in equation.invars)]
     reads_loss = bool(calls) or any(item is traced.invars[0] for item in used)
-    subject = Subject(spec if reads_loss else replace(spec, extras=()), layout)
-    return Behaviour(
-        subject, reads_loss, "value_fn" in calls, any(map(is_random_key, state)), any(map(is_counter, state))
-    )
+    subject = ProbedOptimizer(spec if reads_loss else replace(spec, extras=()), layout)
+    family = LINE_SEARCH if "value_fn" in calls else ADAPTIVE
+    return Behaviour(subject, reads_loss, any(map(is_random_key, state)), any(map(is_counter, state)), family)
 
 
 def _stimulated(behaviour: Behaviour, arguments: Arguments) -> Behaviour:
@@ -192,4 +188,4 @@ def _stimulated(behaviour: Behaviour, arguments: Arguments) -> Behaviour:
             updates = behaviour._updates(arguments, steps, runs, COUNTS[places], gradients, params)
             follows &= np.allclose(updates, -weights @ gradients, 1e-9, 1e-9 * magnitude * filters.direct.max())
             is_biased |= not magnitude and bool((np.abs(updates) > 1e-14).any())
-    return replace(behaviour, follows_flow=follows, is_biased=is_biased)
+    return replace(behaviour, family=GRADIENT_DESCENT if follows else ADAPTIVE, is_biased=is_biased)

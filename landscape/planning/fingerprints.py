@@ -36,7 +36,7 @@ def problem_fingerprint(kind: str, problem: Problem, axes: Axes) -> dict[str, st
 
 
 def plan_fingerprint(kind: str, plan: Plan) -> dict[str, str]:
-    descent, settings = plan.descent, plan.settings(plan.probe.steps, labelled=False)
+    descent = plan.descent
     marks = {"the optimiser": descent.name, "the learning rate": "automatic" if plan.automatic else "given"}
     plain: dict[str, Any] = {
         name: value for name, value in descent.arguments.items() if isinstance(value, bool | int | float | str | None)
@@ -47,12 +47,12 @@ def plan_fingerprint(kind: str, plan: Plan) -> dict[str, str]:
     marks |= {name: str(getattr(descent, name)) for name in ("steps", "batch_size", "seed", "schedule")}
     marks |= {
         "within": str(plan.within),
-        "the list of centred phases": ", ".join(settings["centred_phases"]) or "empty",
+        "the list of centred phases": ", ".join(plan.centred_phases) or "empty",
     }
-    marks |= _axes(plan.reference.axes, "the range for scaling") if plan.reference else {}
+    marks |= _axes(plan.reference_axes, "the range for scaling") if plan.reference_axes else {}
     of_problem = problem_fingerprint(kind, plan.problem, plan.axes)
     starts = {name: of_problem.pop(name) for name in list(of_problem) if name.startswith("the start")}
-    return of_problem | marks | starts | {"the precision": settings["descent"]["precision"]}
+    return of_problem | marks | starts | {"the precision": plan.descender.dtype.name}
 
 
 def metrics_fingerprint(metrics: Mapping[str, Metric], dtype: np.dtype, batch_size: int | None) -> dict[str, str]:

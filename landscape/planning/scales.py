@@ -33,6 +33,10 @@ def measure_scales(evaluator: Evaluator, starts: np.ndarray, rescale: bool) -> S
     )
 
 
+def unit_scales(free: int) -> Scales:
+    return Scales(np.float64(1), np.ones(free), np.ones(free), np.float64(0), np.float64(0))
+
+
 def measure_penalty(evaluator: Evaluator, starts: np.ndarray) -> float:
     """The typical size of the penalty around the starts, or 0 if there is none. It is the same for any optimiser."""
     objective = evaluator.objective

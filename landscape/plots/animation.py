@@ -12,14 +12,15 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from landscape.errors import InputError
-from landscape.plots.scenes import Scene, scene_of
+from landscape.plots.scenes import Scene
+from landscape.results.kinds import kind_of
 
 _FRAMES_A_SECOND = 12.5
 _PAUSE = 15  # frames, for which the last is held
 
 
 def write_animation(result: xr.Dataset, path: Path, over: str | None) -> None:
-    scene = scene_of(result, over)
+    scene = kind_of(result).part("figure").scene(result, over)
     (_write_gif if path.suffix.lower() == ".gif" else _write_mp4)(scene, path)
 
 

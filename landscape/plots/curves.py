@@ -23,7 +23,7 @@ def draw_spectrum(ax: Axes, result: xr.Dataset) -> None:
     ax.margins(x=0)
     ax.grid(alpha=0.25)
     ax.legend(fontsize=8.5)
-    add_captions(ax, *summary.describe_curve(result))
+    _caption(ax, summary.describe_spectrum(result))
 
 
 def draw_sharpness(ax: Axes, result: xr.Dataset) -> None:
@@ -42,7 +42,7 @@ def draw_sharpness(ax: Axes, result: xr.Dataset) -> None:
     keys += beside.plot(steps, loss, color=FAINT_INK, linewidth=1, label="loss, on the right")
     beside.set(ylabel="loss", yscale="log" if loss.count() and loss.min() > 0 else "linear")
     add_legend_below(ax, list(keys))
-    add_captions(ax, *summary.describe_curve(result))
+    _caption(ax, summary.describe_sharpness(result))
 
 
 def draw_uncertainty(ax: Axes, fit: xr.Dataset) -> None:
@@ -66,4 +66,8 @@ def draw_uncertainty(ax: Axes, fit: xr.Dataset) -> None:
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.yaxis.set_minor_formatter(NullFormatter())
     ax.legend(fontsize=8.5, loc="lower right")
-    add_captions(ax, *summary.describe_curve(fit))
+    _caption(ax, summary.describe_exponent(fit))
+
+
+def _caption(ax: Axes, lines: list[str]) -> None:
+    add_captions(ax, lines[0], lines[1:])

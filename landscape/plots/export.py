@@ -10,14 +10,14 @@ import xarray as xr
 
 from landscape.errors import InputError, listing
 from landscape.io import files
-from landscape.results import rows, schema
+from landscape.results import schema
 from landscape.results.boxes import is_out_of_core
 
 ANIMATION_SUFFIXES = (".gif", ".mp4")
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf", *ANIMATION_SUFFIXES)
 _WRITERS: dict[str, Callable[[xr.Dataset, Path], None]] = {
     ".nc": files.write_netcdf,
-    ".csv": rows.write_csv,
+    ".csv": files.write_csv,
     ".npz": files.write_npz,
 }
 
@@ -48,10 +48,25 @@ def save(
     colour: str = "outcome",
     over: str | None = None,
 ) -> None:
-    """Write data (`.nc`, `.npz`, `.csv`), a figure (`.png`, `.svg`, `.pdf`) or an animation (`.gif`, `.mp4`).
+    """Write a result to a file. One that is already there is replaced only once the new one is whole.
 
-    `surface` and `colour` are as for `plot`. A grid is animated along the axis `over`, by default its first.
-    A file that is already there is replaced only once the new one is whole.
+    Args:
+        result: Of any job.
+        path: Its suffix names data (`.nc`, `.npz`, `.csv`), a figure (`.png`, `.svg`, `.pdf`) or an animation (`.gif`,
+            `.mp4`).
+        surface, colour: As for `plot`.
+        over: The axis along which a grid is animated. By default, its first.
+
+    Returns:
+        Nothing.
+
+    >>> import landscape as ls
+    >>> import tempfile
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> save(ls.grid(ls.sinusoid(), {"a": [0, 1]}), table := Path(folder.name, "grid.csv"))
+    >>> table.read_text().split()[0]
+    'a,loss'
+    >>> folder.cleanup()
     """
     path = Path(path)
     schema.check(result)

@@ -7,6 +7,7 @@ from matplotlib.colors import AsinhNorm, Normalize
 from matplotlib.ticker import FuncFormatter
 
 from landscape.plots.style import BEST, INK, cell_edges, is_logarithmic, label_axes, plain
+from landscape.results import schema
 
 COLOURS = "viridis"
 _LEVELS = 24
@@ -45,7 +46,7 @@ def draw_contours(
         drawn = ax.scatter(x, y, c=values, norm=norm, cmap=COLOURS, s=marker_area(loss.size), linewidths=0)
     else:
         drawn = ax.pcolormesh(cell_edges(x), cell_edges(y), values, norm=norm, cmap=COLOURS, rasterized=True)  # type: ignore[assignment]
-        if result.attrs["kind"] == "grid":
+        if not schema.descents(result):  # the ends of runs jump from cell to cell
             add_contours(ax, x, y, values, norm, "white")
     add_colour_bar(ax, drawn, norm, label)
     if values.count() and marks_lowest:

@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, to_rgb
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from landscape.errors import InputError
+from landscape.errors import InputError, worded
 from landscape.plots.basins import paint, paint_strip, thinned
 from landscape.plots.folding import REST
 from landscape.plots.style import GREYS, INK, key, label_axes
@@ -46,9 +46,8 @@ class Shading:
         elif f"{measure}_to_converge" in result:
             values, worse = result[f"{measure}_to_converge"], ~scores.reaches_best(result)
         else:
-            raise InputError(
-                f"This result has no {measure} to converge. Make it again with within=1e-4 (--within 1e-4)."
-            )
+            within = worded("within=1e-4", "--within 1e-4")
+            raise InputError(f"This result has no {measure} to converge. Make it again with {within}.")
         kind = np.select([result["status"] > 0, worse, values.isnull()], [-result["status"], _WORSE, _LATE], _MEASURED)
         values = values.fillna(np.inf).where(~worse & (result["status"] == 0))
         shown = values.values[(kind == _MEASURED) & (values.values > 0)]

@@ -12,19 +12,18 @@ from landscape.plots.folding import arranged, lowest, median, shown_axes
 from landscape.plots.slices import mark_barrier, mark_slice
 from landscape.plots.style import add_captions, lay_out, plain
 from landscape.results import schema, summary
-
-_OF_TRAINING = ("final_loss", "start_loss", "steps_to_target", "final_sharpness")
+from landscape.results.kinds import kind_of
 
 
 def drawable(result: xr.Dataset) -> list[str]:
     """The variables that `colour` can name."""
-    own = {"grid": ("loss",), "training": _OF_TRAINING}.get(result.attrs["kind"], ())
-    return [name for name in own if name in result] + schema.metric_names(result)
+    return [name for name in kind_of(result).numbers if name in result] + schema.metric_names(result)
 
 
-def draw_alone(ax: Axes, result: xr.Dataset, name: str, surface: bool) -> None:
-    note, kind = _draw(ax, result, name, surface), result.attrs["kind"]
-    if kind == "grid":
+def draw_alone(ax: Axes, result: xr.Dataset, name: str, surface: bool, by_median: bool = False) -> None:
+    """Over further axes it shows the median or, for a loss unless told otherwise, the lowest."""
+    note = _draw(ax, result, name, surface, by_median)
+    if not schema.descents(result):
         title = summary.grid_title(result) if name == "loss" else f"A slice of the {_in_words(name)}"
     else:
         title = "The loss at which each run ends" if name == "final_loss" else f"Each run's {_in_words(name)}"
@@ -48,12 +47,12 @@ def _in_words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _draw(ax: Axes, result: xr.Dataset, name: str, surface: bool) -> str:
+def _draw(ax: Axes, result: xr.Dataset, name: str, surface: bool, by_median: bool = False) -> str:
     """Returns a note on the axes that are not shown."""
     drawn, others = shown_axes(result)
     is_loss = name == schema.per_run(result).name
     label = "final " * (name == "final_loss") + summary.loss_name(result) if is_loss else plain(_in_words(name))
-    if is_lowest := is_loss and result.attrs["kind"] != "training":
+    if is_lowest := is_loss and not by_median:
         values = lowest(result[name], drawn)
     else:
         values = median(arranged(result[name], drawn))

@@ -7,6 +7,7 @@ import xarray as xr
 
 from landscape.results import schema
 from landscape.results.boxes import PIECE, lowest_cell
+from landscape.results.kinds import kind_of
 
 
 def reduced(result: xr.Dataset) -> xr.Dataset:
@@ -14,7 +15,7 @@ def reduced(result: xr.Dataset) -> xr.Dataset:
 
     A mean of labels would be another label, and a block's commonest one would make a tangle look smooth.
     """
-    if result.attrs["kind"] not in ("grid", "descent", "basins", "training") or "sampled" in result:
+    if not kind_of(result).can_thin or "sampled" in result:
         return result
     sizes = dict(schema.per_run(result).sizes)
     strides = dict.fromkeys(sizes, 1)
@@ -24,7 +25,7 @@ def reduced(result: xr.Dataset) -> xr.Dataset:
     if max(strides.values(), default=1) == 1:
         return result
     picks = {name: np.arange(0, sizes[name], stride) for name, stride in strides.items()}
-    if result.attrs["kind"] == "grid" and "start" not in sizes and (lowest := lowest_cell(result)) is not None:
+    if "loss" in result and "start" not in sizes and (lowest := lowest_cell(result)) is not None:
         picks = {name: np.union1d(pick, (result[name] == lowest[name]).values.argmax()) for name, pick in picks.items()}
     smaller = result.drop_vars(["path_params", "path_loss"], errors="ignore").isel(picks).load().drop_encoding()
-    return schema.with_settings(smaller, reduced=list(strides.values()))
+    return schema.with_settings(smaller, {"reduced": list(strides.values())})

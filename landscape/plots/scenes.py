@@ -28,11 +28,15 @@ class Scene(NamedTuple):
     """Move things to a frame, and return all that move."""
 
 
-def scene_of(result: xr.Dataset, over: str | None) -> Scene:
-    if result.attrs["kind"] == "path" and over is None:
-        return _runs(Tracks.of(result))
-    if result.attrs["kind"] != "grid":
-        raise InputError("An animation shows a grid along one of its axes, or a result of path step by step.")
+def no_scene(*_: object) -> Scene:
+    raise InputError("An animation shows a grid along one of its axes, or a result of path step by step.")
+
+
+def scene_of_paths(result: xr.Dataset, over: str | None) -> Scene:
+    return _runs(Tracks.of(result)) if over is None else no_scene()
+
+
+def scene_of_grid(result: xr.Dataset, over: str | None) -> Scene:
     names = [name for name in schema.axis_names(result) if name in result.dims and result.sizes[name] > 1]
     if len(names) < 2:
         raise InputError("An animated grid needs two or more axes: one to move along, and one to draw.")

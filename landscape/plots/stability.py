@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from landscape.results import schema, scores, summary
-from landscape.results.stability import stability_limit
+from landscape.results.stability import has_stability_limit, is_nesterov, stability_limit
 
 _STYLE = {"color": "#D7191C", "linewidth": 1.6, "path_effects": [withStroke(linewidth=3.6, foreground="white")]}
 
@@ -22,8 +22,8 @@ def mark_stability_limit(ax: Axes, result: xr.Dataset, names: list[str]) -> list
     varied = {argument: tuned[argument] for argument in ("learning_rate", "momentum") if argument in tuned}
     own |= {argument: result[name].values.flat[0] for argument, name in varied.items()}
     hidden = [name for name in varied.values() if name not in names and np.ptp(result[name].values)]
-    steady = descent["scaling"] == "none" and not descent["schedule"] and not isinstance(own.get("learning_rate"), str)
-    if descent["optimizer"] not in ("sgd", "nesterov") or not steady or hidden or not set(varied.values()) & set(names):
+    steady = has_stability_limit(descent) and not descent["schedule"] and not isinstance(own.get("learning_rate"), str)
+    if not steady or hidden or not set(varied.values()) & set(names):
         return []
     if not result.sizes["minimum"] or scores.changing_constants(result) or result["minimum_sharpness"][0] <= 0:
         return []
@@ -35,7 +35,7 @@ def mark_stability_limit(ax: Axes, result: xr.Dataset, names: list[str]) -> list
     )
     mesh = dict(zip(names, np.meshgrid(x, y), strict=False))
     own |= {argument: mesh[name] for argument, name in varied.items() if name in mesh}
-    sharpness, nesterov = result["minimum_sharpness"].values[0], descent["optimizer"] == "nesterov"
+    sharpness, nesterov = result["minimum_sharpness"].values[0], is_nesterov(descent)
     excess = own["learning_rate"] - stability_limit(sharpness, np.maximum(own["momentum"], 0), nesterov)
     if not excess.min() < 0 < excess.max():
         return []

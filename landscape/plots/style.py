@@ -175,7 +175,7 @@ def is_logarithmic(values: np.ndarray) -> bool:
 
 def label_axes(ax: Axes, result: xr.Dataset, names: list[str]) -> None:
     """Name and scale the horizontal axis and, if there are two names, the vertical one."""
-    is_run = result.attrs["kind"] != "grid"
+    is_run = bool(schema.descents(result))
     started = set(schema.parameter_names(result)) - set(summary.fixed_parameters(result)) if is_run else set()
     for letter, name in zip("xy", names, strict=False):
         values = np.unique(result[name].values)

@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike
 from landscape.errors import InputError, listing
 from landscape.formulas.expression import Formula, Node, has_singular_rows
 from landscape.formulas.parse import parse
-from landscape.formulas.waves import Wave, find_waves
+from landscape.formulas.structure import Structure
+from landscape.formulas.waves import Wave, waves_in
 from landscape.problems import functions
 from landscape.problems.capture import Captured
-from landscape.problems.problem import OwnLoss, Problem
+from landscape.problems.problem import Description, OwnLoss, Problem
 
 SINUSOID = "a*sin(b*x + c) + d"
 
@@ -53,11 +54,18 @@ def columns_of(problem: Problem) -> dict[str, np.ndarray]:
 
 def waves_of(problem: Problem, with_fixed: bool = False) -> list[Wave]:
     """The formula's sinusoids in x, and the free parameters that set them."""
-    if (tree := tree_of(problem.loss)) is None or "x" not in (columns := columns_of(problem)):
-        return []
-    others = columns.keys() - {"x"}
-    waves = find_waves(tree, others | (set() if with_fixed else problem.fixed))
-    return [wave for wave in waves if not others & set(wave.call.names())]
+    tree = tree_of(problem.loss)
+    return waves_in(tree, columns_of(problem), () if with_fixed else problem.fixed) if tree else []
+
+
+def structure_of(problem: Problem) -> Structure:
+    columns, targets = (columns_of(problem), problem.data[1:]) if is_curve(problem) else ({}, ())
+    penalty = problem.penalty.tree if problem.penalty else None
+    return Structure(tree_of(problem.loss), columns, targets, problem.start, problem.fixed, problem.bounds, penalty)
+
+
+def is_curve(problem: Problem) -> bool:
+    return isinstance(problem.loss, LeastSquares)
 
 
 def check_fittable(problem: Problem) -> None:
@@ -71,7 +79,8 @@ def check_fittable(problem: Problem) -> None:
     if free > 1 and not any(np.ptp(column, axis=0).any() for column in columns.values()):
         value = next(iter(columns.values())).flat[0]
         raise InputError(
-            f"{problem.labels[0]} is constant: it is {value:g} in every row, so no curve can be fitted along it."
+            f"{problem.description.labels[0]} is constant: it is {value:g} in every row, "
+            "so no curve can be fitted along it."
         )
 
 
@@ -83,9 +92,17 @@ def curve(
     *,
     sigma: ArrayLike | None = None,
 ) -> Problem:
-    """Fit a formula, or a JAX function `f(params, x)` or `f(x, a, b, ...)`, to points.
+    """A least-squares fit of a model to points.
 
-    A parameter that `start` leaves out starts at 1. For a formula, `x` may be several columns by name.
+    Args:
+        model: A formula in x, or a JAX function `f(params, x)` or `f(x, a, b, ...)`.
+        x: One value for each point. For a formula, it may be several columns by name.
+        y: The values to fit.
+        start: A parameter that it leaves out starts at 1.
+        sigma: Each residual is divided by this.
+
+    Returns:
+        A `Problem` whose loss is the mean squared residual.
 
     >>> curve("a*exp(-x/tau)", [0, 1, 2], [2.0, 1.2, 0.7], start={"tau": 5}).start
     {'a': 1.0, 'tau': 5.0}
@@ -122,7 +139,8 @@ def curve(
         raise InputError(f"A model is a formula or a function, not {type(model).__name__}.")
     title = " ".join(model.split()) if isinstance(model, str) else getattr(model, "__name__", "model").strip("<>")
     unset = frozenset(name for name, value in params.items() if not np.ndim(value))
-    return Problem(LeastSquares(fitted), params, data, name=title, unset=unset, labels=(label, "y")).start_at(start)
+    description = Description(labels=(label, "y"))
+    return Problem(LeastSquares(fitted), params, data, name=title, description=description, unset=unset).start_at(start)
 
 
 def _formula(tree: Node, params: Mapping[str, Any], x: Any) -> Formula:
@@ -134,7 +152,13 @@ def _formula(tree: Node, params: Mapping[str, Any], x: Any) -> Formula:
 
 
 def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: ArrayLike | None = None) -> Problem:
-    """Fit `a*sin(b*x + c) + d` from a = b = 1, c = d = 0. The default data is sin(x) at x = −10, −9.8, … 9.8.
+    """The fit of `a*sin(b*x + c) + d`, from a = b = 1 and c = d = 0.
+
+    Args:
+        x, y, sigma: As for `curve`. The default data is sin(x) at x = −10, −9.8, … 9.8.
+
+    Returns:
+        A `Problem`.
 
     >>> sinusoid().start
     {'a': 1.0, 'b': 1.0, 'c': 0.0, 'd': 0.0}
@@ -146,9 +170,8 @@ def sinusoid(x: ArrayLike | None = None, y: ArrayLike | None = None, *, sigma: A
         raise InputError("Give both x and y, or neither.")
     grid = 0.2 * np.arange(-50, 50)
     problem = curve(SINUSOID, grid, np.sin(grid), start, sigma=sigma)
-    return replace(
-        problem, labels=("x", "sin(x)"), ranges={"a": (0.1, 2), "b": (0.05, 3)}, origin={"source": "sinusoid"}
-    )
+    description = Description(labels=("x", "sin(x)"), origin={"source": "sinusoid"})
+    return replace(problem, description=description, ranges={"a": (0.1, 2), "b": (0.05, 3)})
 
 
 def _columns(x: Any, y: ArrayLike, sigma: ArrayLike | None, x_name: str = "x") -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from landscape.errors import InputError
-from landscape.problems.problem import OwnLoss, Problem
+from landscape.problems.problem import Description, OwnLoss, Problem
 
 COORDINATES = ("u", "v")
 _SIDES = {1: 121, 2: 51}
@@ -101,6 +101,6 @@ def slice_of(whole: Problem, basis: np.ndarray, spans: Any, text: str, **record:
         whole.data,
         name=whole.name,
         ranges={name: (float(low), float(high)) for name, (low, high) in reversed([*zip(names, spans, strict=True)])},
-        notes=whole.notes,
+        description=Description(notes=whole.description.notes),
         precision=whole.precision,
     )

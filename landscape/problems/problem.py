@@ -9,8 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.errors import InputError, brief, listing
-from landscape.planning.precision import check_integers_fit, check_precision, data_survives
+from landscape.errors import InputError, brief, listing, worded
 from landscape.problems.capture import Captured
 from landscape.problems.layout import Layout
 from landscape.problems.penalty import Penalty
@@ -25,13 +24,36 @@ class OwnLoss:
     """A loss that this package has built, and that nothing can change."""
 
 
+@dataclass(frozen=True)
+class Description:
+    """What results and figures say of a problem's data. None of it changes a run."""
+
+    labels: tuple[str, str] = ("x", "y")
+    """What a curve's axes are called."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For a table, the column behind each of the formula's inputs, and behind " y" and " sigma"."""
+    notes: tuple[str, ...] = ()
+    """What a reader should know about the data, such as rows that were left out."""
+    origin: Mapping[str, str] = field(default_factory=dict)
+    """The arguments of `open_problem` that give the problem, with no folder in them."""
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A pure JAX `loss(params, batch)`, the parameters to start from, and the data.
+    """A loss, the parameters to start from, and the data.
 
-    `params` and `data` are any pytrees of numbers. A minibatch takes rows along the first axis of every
-    array in `data`, so the loss should be a mean over rows. The loss is captured now: later changes to it, or to what
-    it reads, need a new problem.
+    Args:
+        loss: A pure JAX `loss(params, batch)`. It is captured now: later changes to it, or to what it reads, need a new
+            problem.
+        params, data: Any pytrees of numbers. A minibatch takes rows along the first axis of every array in `data`, so
+            the loss should be a mean over rows.
+        name, description: What results and figures say of it.
+        fixed: Parameters that are not trained, as `fix` and `freeze` set them. Flax's running statistics never are.
+        ranges: The `(low, high)` of each parameter to map when no axes are given. Giving one a value takes it off this
+            map.
+        bounds: The `(low, high)` within which a parameter is kept, as `bound` sets them.
+        precision: That in which slices, curvature and training work unless told otherwise. By default, that of
+            `params`.
 
     >>> bowl = Problem(lambda p, _: p["u"] ** 2 + 10 * p["v"] ** 2, {"u": 1.0, "v": 1.0})
     >>> bowl.start_at(u=3).fix(v=0).start
@@ -43,26 +65,16 @@ class Problem:
     data: Any = None
     _: KW_ONLY
     name: str = ""
+    description: Description = field(default_factory=Description)
     fixed: frozenset[str] = frozenset()
-    """Parameters that are not trained. Flax's running statistics never are."""
     unset: frozenset[str] = frozenset()
     """Parameters whose value nobody chose. An automatic descent may start them from the data instead."""
-    labels: tuple[str, str] = ("x", "y")
-    """What a curve's columns are called."""
-    columns: Mapping[str, str] = field(default_factory=dict)
-    """For a table, the column behind each of the formula's inputs, and behind " y" and " sigma"."""
     ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """What to map when no axes are given. Giving a parameter a value takes it off this map."""
     penalty: Penalty | None = None
     constants: Mapping[str, Any] = field(default_factory=dict)
     """The penalty's own names. They count as fixed parameters, which the loss itself never sees."""
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    """What a reader of the results should know about the data, such as rows that were left out."""
-    origin: Mapping[str, str] = field(default_factory=dict)
-    """The arguments of `open_problem` that give this problem, with no folder in them."""
     precision: str = ""
-    """That in which `params` were given, and in which slices, curvature and training work unless told otherwise."""
     captured: Any = field(default=None, repr=False)
     """The loss as it was when the problem was made. This is what is run."""
 
@@ -245,23 +257,14 @@ class Problem:
         """Parameters whose own values matter, and not only what they predict. Such a phase cannot be shifted."""
         return {*self.penalised, *self.bounds}
 
-    def working_dtype(self, precision: str = "auto") -> np.dtype:
-        """Unless one is asked for, that of the parameters as they were given, if the data can bear it."""
-        check_precision(precision)
-        if precision == "float32":
-            check_integers_fit(self.data)
-        if precision != "auto":
-            return np.dtype(precision)
-        is_single = self.precision == "float32" and not jax.config.read("jax_enable_x64") and data_survives(self.data)
-        return np.dtype(np.float32 if is_single else float)
-
     def check_constants(self, varied: Iterable[str] = ()) -> None:
         """A default value would turn a misspelt parameter into a constant, and the penalty into nothing."""
         for name in sorted((self.constants.keys() & self.unset) - set(map(parameter_of, varied))):
             own = [other for other in self.layout.names if other not in self.constants]
+            example = worded(f"start_at({name}=0.5)", f"--set {name}=0.5")
             raise InputError(
                 f"The penalty's {name!r} is not one of the parameters ({listing(own)}) and has no value. "
-                f"Give it one, as in --set {name}=0.5, or make it an axis."
+                f"Give it one, as in {example}, or make it an axis."
             )
 
     def check_loss(self, rows: int | None = None, with_gradient: bool = False, dtype: DTypeLike = float) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from landscape.errors import InputError, brief, listing
+from landscape.errors import InputError, brief, listing, option
 from landscape.formulas.parse import parse
 from landscape.io.tables import Table, read_table
 from landscape.problems.curves import curve, sinusoid
-from landscape.problems.problem import Problem
+from landscape.problems.problem import Description, Problem
 from landscape.problems.surfaces import SURFACES
 
 BUILT_IN = {"sinusoid": sinusoid(), **SURFACES}
@@ -26,15 +26,24 @@ def open_problem(
     sigma: str | None = None,
     model: str | None = None,
 ) -> Problem:
-    """A built-in problem, a `Problem` in a Python file (`file.py:name`), or a fit to the columns of a table.
+    """A problem from what the command line takes.
 
-    Columns are given by name, or by number from 1. A table of two columns needs neither `x` nor `y`.
-    The model is a formula, and by default the sinusoid. It may name further columns.
-    Rows that lack a value are dropped, and so is a row of totals.
+    Args:
+        source: A built-in's name, `file.py:name` for a `Problem` in a Python file, or a table to fit. Rows that lack a
+            value are dropped, and so is a row of totals.
+        x, y, sigma: A table's columns, by name or by number from 1. One of two columns needs neither `x` nor `y`.
+        model: A formula, and by default the sinusoid. It may name further columns.
+
+    Returns:
+        A `Problem`.
+
+    >>> open_problem("rosenbrock").start
+    {'x': -1.2, 'y': 1.0}
     """
     given = {"source": Path(source).name, "x": x, "y": y, "sigma": sigma, "model": model}
     origin = {name: str(value) for name, value in given.items() if value is not None}
-    return replace(_opened(str(source), x, y, sigma, model), origin=origin)
+    problem = _opened(str(source), x, y, sigma, model)
+    return replace(problem, description=replace(problem.description, origin=origin))
 
 
 def _opened(source: str, x: str | None, y: str | None, sigma: str | None, model: str | None) -> Problem:
@@ -44,11 +53,14 @@ def _opened(source: str, x: str | None, y: str | None, sigma: str | None, model:
             raise InputError(f"There is no file or built-in problem {source!r}. Built in: {listing(list(BUILT_IN))}.")
         return _from_table(Path(source), x, y, sigma, model)
     if (x, y, sigma) != (None, None, None):
-        raise InputError(f"--x, --y and --sigma name the columns of a data file, and {source} is not one.")
+        raise InputError(
+            f"{option('x')}, {option('y')} and {option('sigma')} name the columns of a data file, "
+            f"and {source} is not one."
+        )
     if model is not None and (source not in BUILT_IN or source in SURFACES):
-        raise InputError(f"--model needs data to fit, and {source} brings its own loss.")
+        raise InputError(f"{option('model')} needs data to fit, and {source} brings its own loss.")
     problem = BUILT_IN[source] if source in BUILT_IN else _from_python(Path(file), name)
-    return problem if model is None else replace(curve(model, *problem.data), labels=problem.labels)
+    return problem if model is None else replace(curve(model, *problem.data), description=problem.description)
 
 
 def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, model: str | None) -> Problem:
@@ -64,7 +76,9 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
     inputs = _named_inputs(table, names, places, x)
     roles = ["y"] if inputs and "x" not in names else ["x", "y"]
     if "x" in places and "x" not in roles and places["x"] not in inputs.values():
-        raise InputError(f"--x names {table.names[places['x']]!r}, but the formula uses only {listing(list(inputs))}.")
+        raise InputError(
+            f"{option('x')} names {table.names[places['x']]!r}, but the formula uses only {listing(list(inputs))}."
+        )
     missing = [role for role in roles if role not in places]
     spare = [
         column
@@ -72,10 +86,12 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
         if column not in (*places.values(), *inputs.values())
     ]
     if missing and table.misfit:
-        raise InputError(f"{path}: {table.misfit}. Give --x and --y as column numbers, counted from 1.")
+        raise InputError(
+            f"{path}: {table.misfit}. Give {option('x')} and {option('y')} as column numbers, counted from 1."
+        )
     if missing and len(spare) != len(missing):
         raise InputError(
-            f"{path} has the columns {listing(table.names)}. Choose among them with --{' and --'.join(roles)}."
+            f"{path} has the columns {listing(table.names)}. Choose among them with {' and '.join(map(option, roles))}."
         )
     places |= zip(missing, spare, strict=False)
     if "x" in roles:
@@ -91,7 +107,7 @@ def _from_table(path: Path, x: str | None, y: str | None, sigma: str | None, mod
     values = {name: column for name, (column, _) in xs.items()}
     problem = sinusoid(values["x"], ys, sigma=sigmas) if model is None else curve(model, values, ys, sigma=sigmas)
     labels = (", ".join(label for _, label in xs.values()), columns[" y"].name)
-    return replace(problem, labels=labels, notes=notes, columns={role: item.name for role, item in columns.items()})
+    return replace(problem, description=Description(labels, {role: item.name for role, item in columns.items()}, notes))
 
 
 def _named_inputs(table: Table, names: list[str], places: dict[str, int], x: str | None) -> dict[str, int]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import DTypeLike
 
 from landscape.errors import InputError
 from landscape.problems.layout import path_name
@@ -63,3 +64,9 @@ def numbers_in(tree: Any, role: str, whole_numbers: bool) -> Any:
         return array
 
     return jax.tree.map_with_path(convert, tree)
+
+
+def cast(tree: Any, dtype: DTypeLike) -> Any:
+    """The tree with its floating-point arrays in `dtype`. Labels and counts stay as they are."""
+    with np.errstate(over="ignore"):
+        return jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, tree)

@@ -77,7 +77,7 @@ def pieces(result: xr.Dataset, in_order: bool = False) -> Iterator[xr.Dataset]:
 def is_out_of_core(result: xr.Dataset) -> bool:
     """Whether the result is large and still in its store, so that nothing should read all of it unasked."""
     return (
-        result.attrs["kind"] not in schema.CURVES
+        any("preferred_chunks" in item.encoding for item in result.data_vars.values())
         and (runs := schema.per_run(result)).size > PIECE
         and "preferred_chunks" in runs.encoding
     )

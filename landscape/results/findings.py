@@ -8,6 +8,7 @@ import xarray as xr
 from landscape.errors import listing
 from landscape.results import schema, scores, summary
 from landscape.results.columns import columns
+from landscape.results.settings import Settings
 
 NO_FIT = 1
 """The exit status of a search that found no minimum."""
@@ -103,7 +104,7 @@ def _interval(parameter: xr.Dataset) -> str:
     )
 
 
-def _restarts(result: xr.Dataset, settings: dict) -> str:
+def _restarts(result: xr.Dataset, settings: Settings) -> str:
     report, source = settings["report"], "the searched range" if "search" in settings else "these starts"
     if not scores.has_the_best(result):
         return "Minimum 0 is not the best that is known, and no start reached that."

@@ -1,86 +1,86 @@
 """Results as JSON, for programs."""
 
+import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from landscape.io.files import dumped
 from landscape.results import schema, summary
 from landscape.results.boxes import is_out_of_core, lowest_cell, pieces
+from landscape.results.kinds import kind_of
 from landscape.results.scores import scores
 from landscape.results.shares import shares
 from landscape.results.status import LABELS, Outcome, Status
-
-if TYPE_CHECKING:
-    from landscape.fitting.diagnosis import Diagnosis
 
 _LOSSES = ("loss", "data_loss", "penalty")
 
 
 def as_json(result: xr.Dataset) -> str:
-    record: dict[str, Any] = {}
-    if result.attrs["kind"] == "grid":
-        record["lowest"] = lowest_point(result)
-    if (kind := result.attrs["kind"]) in schema.CURVES:
-        record[kind] = curve_record(result)
-    if kind == "training":
-        record["outcome"] = outcome_counts(result)
-    if schema.has_boundaries(result):
-        record["boundaries"] = [
-            {name: result[name].values[index].item() for name in ("low", "high", "crossing")}
-            | {f"basin_{side}": result[f"basin_{side}"].values[index].item() for side in ("below", "above")}
-            | {f"status_{side}": Status(result[f"status_{side}"].values[index]).label for side in ("below", "above")}
-            for index in range(result.sizes["boundary"])
-        ]
-    if "basin" in result:
-        keys: tuple[str, ...] = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
-        keys += ("errors", "loose", "at_bound", "period", "alias_of", "kink", "tied")
-        record["minima"] = _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"])
-        record["status"] = {status.label: count for status, count in status_counts(result).items()}
-        record["not_yet_arrived"] = sum(int(summary.not_yet_arrived(piece).sum()) for piece in pieces(result))
+    return dumped(kind_of(result).part("record")(result) | {"settings": schema.settings(result)})
+
+
+def of_curve(result: xr.Dataset) -> dict[str, Any]:
+    return {kind_of(result).name: of_variables(result)}
+
+
+def of_grid(result: xr.Dataset) -> dict[str, Any]:
+    return {"lowest": lowest_point(result)}
+
+
+def of_ends(_: xr.Dataset) -> dict[str, Any]:
+    return {}
+
+
+def of_training(result: xr.Dataset) -> dict[str, Any]:
+    return {"outcome": outcome_counts(result)}
+
+
+def of_paths(result: xr.Dataset) -> dict[str, Any]:
+    return _of_labels(result) | {"runs": run_records(result)}
+
+
+def of_map(result: xr.Dataset) -> dict[str, Any]:
+    record = _of_labels(result)
     if report := schema.settings(result).get("report"):
         record |= {"restarts": report["restarts"], "runaway": report["runaway"]}
     if "safe_low" in result:
         ends = result[[name for name in ("safe_low", "safe_high", "tried_low", "tried_high") if name in result]]
-        table = (
-            ends.reset_coords(drop=True).to_dataframe().dropna().rename(columns=lambda name: name.removeprefix("safe_"))
-        )
-        record["safe_starts"] = table.to_dict("index")
-    if result.attrs["kind"] == "path":
-        record["runs"] = _runs(result)
-    elif has_scores(result):
+        table = ends.reset_coords(drop=True).to_dataframe().dropna()
+        record["safe_starts"] = table.rename(columns=lambda name: name.removeprefix("safe_")).to_dict("index")
+    if has_scores(result):
         record["scores"] = scores(result).reset_index().to_dict("records")
     if (by_seed := share_table(result)) is not None:
         record["shares"] = _shares(by_seed)
-    return dumped(record | {"settings": schema.settings(result)})
+    return record
 
 
-def diagnosis_as_json(diagnosis: "Diagnosis") -> str:
-    [run] = _runs(diagnosis.run)
-    advice = [
-        {
-            "text": item.text,
-            "start": item.problem.start,
-            "optimizer": item.descent.name,
-            "arguments": dict(item.descent.arguments),
-        }
-        for item in diagnosis.advice
+def of_boundaries(result: xr.Dataset) -> dict[str, Any]:
+    boundaries = [
+        {name: result[name].values[index].item() for name in ("low", "high", "crossing")}
+        | {f"basin_{side}": result[f"basin_{side}"].values[index].item() for side in ("below", "above")}
+        | {f"status_{side}": Status(result[f"status_{side}"].values[index]).label for side in ("below", "above")}
+        for index in range(result.sizes["boundary"])
     ]
-    record = {
-        "reaches_best": diagnosis.reaches_best,
-        "causes": diagnosis.causes,
-        "advice": advice,
-        "run": run | {"start": schema.settings(diagnosis.run)["problem"]["start"]},
-        "best": {"loss": diagnosis.best_loss, "params": diagnosis.best_params},
-        "stability_limit": diagnosis.stability_limit,
-        "settings": schema.settings(diagnosis.run),
+    return {"boundaries": boundaries} | of_map(result)
+
+
+def _of_labels(result: xr.Dataset) -> dict[str, Any]:
+    keys: tuple[str, ...] = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
+    keys += ("errors", "loose", "at_bound", "period", "alias_of", "kink", "tied")
+    return {
+        "minima": _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"]),
+        "status": {status.label: count for status, count in status_counts(result).items()},
+        "not_yet_arrived": count_not_arrived(result),
     }
-    return dumped(record)
 
 
-def curve_record(fit: xr.Dataset) -> dict[str, Any]:
+def count_not_arrived(result: xr.Dataset) -> int:
+    return sum(int(summary.not_yet_arrived(piece).sum()) for piece in pieces(result))
+
+
+def of_variables(fit: xr.Dataset) -> dict[str, Any]:
     return {str(name): variable.values.tolist() for name, variable in fit.variables.items()}
 
 
@@ -112,10 +112,8 @@ def outcome_counts(result: xr.Dataset) -> dict[str, int]:
 
 
 def share_table(result: xr.Dataset) -> xr.Dataset | None:
-    is_line = (
-        "seed" in result.dims and "basin" in result and result["basin"].ndim == 2 and result.attrs["kind"] != "path"
-    )
-    return shares(result) if is_line and "optimizer" not in result.dims and _can_be_tabulated(result) else None
+    is_line = "seed" in result.dims and result["basin"].ndim == 2 and "optimizer" not in result.dims
+    return shares(result) if is_line and _can_be_tabulated(result) else None
 
 
 def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dict[str, Any]]:
@@ -132,7 +130,7 @@ def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dic
     return [{key: column[index] for key, column in columns.items()} for index in range(count)]
 
 
-def _runs(result: xr.Dataset) -> list[dict[str, Any]]:
+def run_records(result: xr.Dataset) -> list[dict[str, Any]]:
     basin = result["basin"]
     variables = {key: key for key in ("basin", "steps", "steps_to_converge", "gradients_to_converge")}
     rows = _rows(result, variables | {key: f"final_{key}" for key in (*_LOSSES, "params")}, basin.size)
@@ -155,3 +153,16 @@ def _shares(table: xr.Dataset) -> list[dict[str, Any]]:
         }
         for row, value in enumerate(table[name].values.tolist())
     ]
+
+
+def dumped(record: dict[str, Any]) -> str:
+    """As JSON, which has no NaN or infinity: those become null."""
+    return json.dumps(_finite(record))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -7,6 +7,7 @@ from landscape.errors import listing
 from landscape.results import findings, records, schema, summary
 from landscape.results.boxes import pieces
 from landscape.results.columns import columns
+from landscape.results.kinds import kind_of
 from landscape.results.scores import score_cells, scores
 from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status, outcome_name, outcomes
@@ -17,35 +18,46 @@ _MAX_ROWS = 60
 _MAX_SCORES = 16
 
 
-def report(result: xr.Dataset, as_json: bool) -> str:
-    if as_json:
-        return records.as_json(result)
-    if result.attrs["kind"] in schema.CURVES:
-        finding, small_print = summary.describe_curve(result)
-        return "\n".join([finding, *small_print])
-    sections = [findings.failure(result), "\n".join(filter(None, [*summary.describe(result), _axes(result)]))]
-    if result.attrs["kind"] == "grid":
-        lowest = records.lowest_point(result)
-        where = summary.assignments(lowest["params"].items(), digits=7, most=_MAX_PARAMETERS)
-        parts = (
-            f" ({lowest['data_loss']:.8g} from the data, {lowest['penalty']:.8g} penalty)"
-            if "penalty" in lowest
-            else ""
-        )
-        sections.append(
-            f"Lowest loss: {lowest['loss']:.8g}{parts}, at {where}" if where else "The loss is nowhere finite."
-        )
-    elif result.attrs["kind"] == "training":
-        sections.append(
-            _counted(records.outcome_counts(result), summary.describe_outcomes(result), result["outcome"].size)
-        )
-    elif result.attrs["kind"] == "path" and result["basin"].size <= schema.FEW_RUNS:
-        late = summary.describe_arrivals(result, int(summary.not_yet_arrived(result).sum()))
-        sections += [_runs(result), _minima(result), late, summary.describe_lowest(result)]
-    elif "basin" in result:
-        sections += [findings.warning(result), _minima(result), findings.best_fit(result), _statuses(result)]
-        sections += [_shares(result), _boundaries(result), _scores(result)]
-    return "\n\n".join(filter(None, sections))
+def as_text(result: xr.Dataset) -> str:
+    return "\n".join(kind_of(result).part("summary")(result))
+
+
+def of_ends(result: xr.Dataset, *sections: str) -> list[str]:
+    """How a sweep was made, and then any sections, with an empty line before each."""
+    made = "\n".join(filter(None, [*summary.describe(result), _axes(result)]))
+    return "\n\n".join(filter(None, [findings.failure(result), made, *sections])).split("\n")
+
+
+def of_grid(result: xr.Dataset) -> list[str]:
+    lowest = records.lowest_point(result)
+    if not (where := summary.assignments(lowest["params"].items(), digits=7, most=_MAX_PARAMETERS)):
+        return of_ends(result, "The loss is nowhere finite.")
+    parts = (
+        f" ({lowest['data_loss']:.8g} from the data, {lowest['penalty']:.8g} penalty)" if "penalty" in lowest else ""
+    )
+    return of_ends(result, f"Lowest loss: {lowest['loss']:.8g}{parts}, at {where}")
+
+
+def of_training(result: xr.Dataset) -> list[str]:
+    counts = records.outcome_counts(result)
+    return of_ends(result, _counted(counts, summary.describe_outcomes(result), result["outcome"].size))
+
+
+def of_map(result: xr.Dataset) -> list[str]:
+    best = findings.warning(result), _minima(result), findings.best_fit(result)
+    return of_ends(result, *best, _statuses(result), _shares(result), _scores(result))
+
+
+def of_boundaries(result: xr.Dataset) -> list[str]:
+    """With no counts of statuses, which would mislead since the starts crowd at the boundaries."""
+    return of_ends(result, _minima(result), _shares(result), _boundaries(result))
+
+
+def of_paths(result: xr.Dataset) -> list[str]:
+    if result["basin"].size > schema.FEW_RUNS:
+        return of_ends(result, _minima(result), _statuses(result), _scores(result))
+    late = summary.describe_arrivals(result, records.count_not_arrived(result))
+    return of_ends(result, _runs(result), _minima(result), late, summary.describe_lowest(result))
 
 
 def _axes(result: xr.Dataset) -> str:
@@ -103,12 +115,10 @@ def _counted(counts: dict[str, int], meanings: list[str], total: int) -> str:
 
 
 def _statuses(result: xr.Dataset) -> str:
-    if schema.has_boundaries(result):  # its starts crowd at the boundaries, so counts of them would mislead
-        return ""
     counts = {status: count for status, count in records.status_counts(result).items() if count}
     by_label = {status.label: count for status, count in counts.items()}
     text = _counted(by_label, [status.meaning for status in counts], sum(counts.values()))
-    late = sum(int(summary.not_yet_arrived(piece).sum()) for piece in pieces(result))
+    late = records.count_not_arrived(result)
     lowest = "" if findings.warning(result) else summary.describe_lowest(result)
     return "\n".join(filter(None, [text, summary.describe_arrivals(result, late), _resting_place(result), lowest]))
 
@@ -169,8 +179,6 @@ def _shares(result: xr.Dataset) -> str:
 
 
 def _boundaries(result: xr.Dataset) -> str:
-    if not schema.has_boundaries(result):
-        return ""
     if not (count := result.sizes["boundary"]):
         return "The outcome does not change in this range."
     sides = [outcomes(result[f"basin_{side}"].values, result[f"status_{side}"].values) for side in ("below", "above")]

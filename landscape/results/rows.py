@@ -1,30 +1,18 @@
 """Results as flat tables, for CSV."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from landscape.errors import InputError
 from landscape.results import schema
-from landscape.results.boxes import is_out_of_core, pieces
+from landscape.results.kinds import kind_of
 
 _MAX_COLUMNS = 16_000  # about what a spreadsheet holds
 
 
-def write_csv(result: xr.Dataset, path: Path) -> None:
-    for number, piece in enumerate(pieces(result, in_order=True) if is_out_of_core(result) else [result]):
-        _rows(piece).to_csv(path, index=False, header=not number, mode="a" if number else "w")
-
-
-def _rows(result: xr.Dataset) -> pd.DataFrame:
-    if result.attrs["kind"] in schema.CURVES:
-        table = result.drop_dims("probe", errors="ignore").to_dataframe().reset_index()
-    elif schema.has_boundaries(result) and "share" not in result:
-        table = _boundary_rows(result)
-    else:
-        table = _run_rows(result)
+def as_table(result: xr.Dataset) -> pd.DataFrame:
+    table = kind_of(result).part("table")(result)
     if "missing" in table:
         for name in table.columns.intersection(["basin", "steps"]):
             table[name] = table[name].astype("Int64").mask(table["missing"])
@@ -41,12 +29,19 @@ def _as_text(heading: str) -> str:
     return f"'{heading}" if heading.startswith(("=", "+", "-", "@", "\t", "\r")) else heading
 
 
-def _boundary_rows(result: xr.Dataset) -> pd.DataFrame:
+def of_variables(result: xr.Dataset) -> pd.DataFrame:
+    return result.drop_dims("probe", errors="ignore").to_dataframe().reset_index()
+
+
+def of_boundaries(result: xr.Dataset) -> pd.DataFrame:
+    """One row for each boundary or, with seeds, for each share."""
+    if "share" in result:
+        return of_runs(result)
     names = ["low", "high", "crossing", "basin_below", "basin_above", "status_below", "status_above"]
     return _table([(name, result[name]) for name in names], result["low"])
 
 
-def _run_rows(result: xr.Dataset) -> pd.DataFrame:
+def of_runs(result: xr.Dataset) -> pd.DataFrame:
     """One row for each run, recorded step, or share of seeds."""
     axes = [name for name in schema.settings(result)["axes"] if name in result.coords]
     if "share" in result:

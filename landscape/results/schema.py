@@ -9,6 +9,8 @@ import numpy as np
 import xarray as xr
 
 from landscape.errors import InputError
+from landscape.results.kinds import Kind, kind_of, with_flags
+from landscape.results.settings import DescentSettings, Settings
 
 FORMAT_VERSION = 2
 WITHIN = 1e-4
@@ -17,8 +19,6 @@ ARRIVED = 1e-3
 """A run has arrived once it is within this share of the loss's scale of its minimum."""
 FEW_RUNS = 12
 """Up to this many paths are shown one by one, with their fits. More are a swarm."""
-CURVES = ("uncertainty", "spectrum", "sharpness")
-"""The kinds of result that are a curve along one dimension, and no sweep."""
 BACKDROP_DIMENSIONS = ("backdrop_up", "backdrop_across")
 
 # An axis becomes a coordinate of the result, so it cannot share a name with these.
@@ -56,10 +56,10 @@ def further_dimensions(variable: str) -> tuple[str, ...]:
     return ("step",) * variable.startswith("path_") + ("parameter",) * variable.endswith("_params")
 
 
-def stamped(result: xr.Dataset, kind: str, settings: dict[str, Any]) -> xr.Dataset:
-    """The result with its provenance attached."""
-    attributes = {"kind": kind, "settings": json.dumps(settings), "versions": _versions()}
-    return result.assign_attrs(format_version=FORMAT_VERSION, **attributes)
+def stamped(result: xr.Dataset, kind: Kind, settings: Settings) -> xr.Dataset:
+    """The result with its provenance attached, and with its codes explained."""
+    attributes = {"kind": kind.name, "settings": json.dumps(settings), "versions": _versions()}
+    return with_flags(result.assign_attrs(format_version=FORMAT_VERSION, **attributes))
 
 
 @cache
@@ -96,11 +96,11 @@ def what_is_missing(result: xr.Dataset) -> str:
     return f"unfinished: {points:,} of its {total:,} points ({100 * points / total:.3g}%) are missing"
 
 
-def with_settings(result: xr.Dataset, **more: Any) -> xr.Dataset:
+def with_settings(result: xr.Dataset, more: Settings) -> xr.Dataset:
     return result.assign_attrs(settings=json.dumps(settings(result) | more))
 
 
-def settings(result: xr.Dataset) -> dict[str, Any]:
+def settings(result: xr.Dataset) -> Settings:
     return json.loads(result.attrs["settings"])
 
 
@@ -109,13 +109,18 @@ def axis_names(result: xr.Dataset) -> list[str]:
     return [name for name in settings(result)["axes"] if name in result.coords and result[name].ndim]
 
 
-def descents(result: xr.Dataset) -> dict[str, dict[str, Any]]:
+def descents(result: xr.Dataset) -> dict[str, DescentSettings]:
     """The settings of each optimiser that is still in this result, by name. A lone one has no name."""
     recorded = settings(result)
     if "descents" not in recorded:
         return {"": recorded["descent"]} if "descent" in recorded else {}
     names = np.atleast_1d(result["optimizer"].values).tolist() if "optimizer" in result.coords else recorded["descents"]
     return {name: recorded["descents"][name] for name in names}
+
+
+def first_descent(result: xr.Dataset) -> DescentSettings:
+    """For what all the optimisers of a result share, such as the loss's scale."""
+    return next(iter(descents(result).values()))
 
 
 def is_close_up(result: xr.Dataset) -> bool:
@@ -131,7 +136,7 @@ def tuned_axes(result: xr.Dataset) -> list[str]:
 
 def parameter_names(result: xr.Dataset) -> list[str]:
     """Of a result of runs. Training lists only those on its axes, since a network may have millions."""
-    return settings(result)["started"] if result.attrs["kind"] == "training" else result["parameter"].values.tolist()
+    return result["parameter"].values.tolist() if (started := settings(result).get("started")) is None else started
 
 
 def parameter_axes(result: xr.Dataset) -> list[str]:
@@ -154,4 +159,4 @@ def has_boundaries(result: xr.Dataset) -> bool:
 
 def per_run(result: xr.Dataset) -> xr.DataArray:
     """A variable with one value for each point of the sweep."""
-    return result["loss" if result.attrs["kind"] == "grid" else "final_loss"]
+    return result[kind_of(result).per_point]

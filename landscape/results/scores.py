@@ -58,7 +58,7 @@ def tie_at(loss: Any, scale: float) -> Any:
 
 
 def is_as_good(result: xr.Dataset, loss: xr.DataArray, lowest: Any) -> xr.DataArray:
-    return loss <= lowest + tie_at(lowest, next(iter(schema.descents(result).values()))["loss_scale"])
+    return loss <= lowest + tie_at(lowest, schema.first_descent(result)["loss_scale"])
 
 
 def _flat(result: xr.Dataset, values: xr.DataArray) -> np.ndarray:
@@ -75,11 +75,22 @@ def _by_constants(result: xr.Dataset, values: xr.DataArray) -> Any:
 
 
 def scores(result: xr.Dataset, by: str | Sequence[str] | None = None) -> pd.DataFrame:
-    """One row for each optimiser and each value of its settings, or for each value of the axes `by`.
+    """How well each optimiser, or each of its settings, did.
 
-    `share` is of the runs that reach the best minimum or its equal, with a 95% interval for samples or seeds.
-    `steps` and `gradients` are medians over those runs: infinite if half had not converged when they were stopped,
-    and NaN if there are none. `sharpness` is the median over runs in any minimum, and `final_loss` over all.
+    Args:
+        result: Labelled runs.
+        by: The axes to group by, in place of the optimisers and their settings.
+
+    Returns:
+        A DataFrame with a row for each group. `share` is of the runs that reach the best minimum or its equal, with a
+        95% interval for samples or seeds. `steps` and `gradients` are medians over those runs: infinite if half had not
+        converged when they were stopped, and NaN if there are none. `sharpness` is the median over runs in any minimum,
+        and `final_loss` over all.
+
+    >>> import landscape as ls
+    >>> result = ls.basins(ls.sinusoid(), {"b": [0.5, 1.2, 2]}, ls.Descent(learning_rate=0.01, momentum=0.9))
+    >>> scores(result, by="b").share.tolist()
+    [0.0, 1.0, 0.0]
     """
     schema.check_whole(result)
     if "basin" not in result:

@@ -31,7 +31,19 @@ def tally(outcome: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def shares(result: xr.Dataset) -> xr.Dataset:
-    """For labelled runs with a `seed` axis: each start's `share` of seeds by `outcome`, with a 95% interval."""
+    """How often each start reaches each outcome.
+
+    Args:
+        result: Labelled runs with a `seed` axis.
+
+    Returns:
+        A Dataset with each start's `share` of the seeds by `outcome`, and its 95% interval `share_low` to `share_high`.
+
+    >>> import landscape as ls
+    >>> runs = ls.basins(ls.sinusoid(), {"b": [1.2], "seed": [0, 1]}, ls.Descent(learning_rate=0.01, momentum=0.9))
+    >>> shares(runs).share.sel(outcome="minimum 0").item()
+    1.0
+    """
     if "basin" not in result or "seed" not in result.dims:
         raise InputError("Shares need a result of basins or boundary that has a seed axis.")
     if "missing" in result:

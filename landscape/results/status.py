@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 import numpy as np
-import xarray as xr
 
 
 class _Labelled(IntEnum):
@@ -64,10 +63,7 @@ class Outcome(_Labelled):
     DIVERGED = 2
 
 
-def with_outcome_flags(result: xr.Dataset) -> xr.Dataset:
-    if result.attrs["kind"] != "training":
-        return result
-    return result.assign(outcome=result["outcome"].assign_attrs(_flags({item: item.label for item in Outcome})))
+OUTCOME_FLAGS = _flags({item: item.label for item in Outcome})
 
 
 def outcomes(basin: np.ndarray, status: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import xarray as xr
 
 from landscape.errors import listing
 from landscape.results import schema, scores
+from landscape.results.settings import DescentSettings
 from landscape.results.status import Status
 
 _MAX_STARTS_TOLD = 12  # the first few of a network's weights say nothing
@@ -107,9 +108,9 @@ def describe_start(result: xr.Dataset) -> str:
         if name not in (*map(schema.parameter_of, settings["axes"]), *profiled)
     }
     values |= {name: value for name, value in _selected(result).items() if name in problem["start"]}
-    if result.attrs["kind"] == "grid":
+    if not schema.descents(result):
         return describe_section(values, profiled)
-    if result.attrs["kind"] == "training" and len(values) > _MAX_STARTS_TOLD:
+    if "started" in settings and len(values) > _MAX_STARTS_TOLD:
         return ""
     free = [(name, value) for name, value in values.items() if name not in (*problem["fixed"], *centred)]
     fixed = [(name, value) for name, value in values.items() if name in problem["fixed"]]
@@ -135,7 +136,7 @@ def _selected(result: xr.Dataset) -> dict[str, float]:
     return {n: result[n].item() for n in schema.settings(result)["axes"] if n in result.coords and not result[n].ndim}
 
 
-def settings_of(result: xr.Dataset, descent: Mapping[str, Any]) -> dict[str, Any]:
+def settings_of(result: xr.Dataset, descent: DescentSettings) -> dict[str, Any]:
     """An optimiser's arguments, batch size and seed, but for those that vary within this result."""
     names, parameters = schema.settings(result)["axes"], schema.parameter_axes(result)
     own = {**descent["arguments"], "batch_size": descent["batch_size"], "seed": descent["seed"]}
@@ -143,7 +144,7 @@ def settings_of(result: xr.Dataset, descent: Mapping[str, Any]) -> dict[str, Any
     return own | {name.removeprefix("optimizer."): v for name, v in _selected(result).items() if name not in parameters}
 
 
-def describe_descent(result: xr.Dataset, descent: Mapping[str, Any]) -> str:
+def describe_descent(result: xr.Dataset, descent: DescentSettings) -> str:
     """Whose run it is: the user's own optimiser, or one that was scaled for them."""
     parts, own = [descent["optimizer"]], settings_of(result, descent)
     batch_size, seed = own.pop("batch_size", -1), own.pop("seed", None)
@@ -164,8 +165,8 @@ def describe_descent(result: xr.Dataset, descent: Mapping[str, Any]) -> str:
 
 
 def describe_convergence(result: xr.Dataset) -> str:
-    within = next(iter(schema.descents(result).values()))["within"]
-    return f"converged: under {within:g} of the fall to the minimum's loss is left, and it stays so for as long again"
+    within = schema.first_descent(result)["within"]
+    return f"converged: loss − minimum < {within:g} × (first loss − minimum), and stays there for as many steps again"
 
 
 def describe_refining(result: xr.Dataset) -> str:
@@ -191,21 +192,31 @@ def describe_outcomes(result: xr.Dataset) -> list[str]:
     return [f"final loss at most {target:.3g}", f"final loss above {target:.3g}", "the loss blew up"]
 
 
-def describe_curve(result: xr.Dataset) -> tuple[str, list[str]]:
-    """The finding of a result that is a curve, and its small print."""
-    settings = schema.settings(result)
-    if result.attrs["kind"] == "uncertainty":
-        finding, method = describe_uncertainty(result)
-        return finding, [method, *settings["source"]]
-    problem = f"{describe_problem(result)}; {settings['free']:,} free parameters"
-    if result.attrs["kind"] == "sharpness":
-        return "Sharpness along the path", [problem, *filter(None, [settings["optimizer"]])]
-    finding = f"The Hessian's eigenvalues run from {result['node'].min():.4g} to {result['node'].max():.4g}"
-    method = (
+def describe_exponent(fit: xr.Dataset) -> list[str]:
+    """The finding, and then its small print. The next two do likewise."""
+    return [*describe_uncertainty(fit), *schema.settings(fit)["source"]]
+
+
+def describe_sharpness(result: xr.Dataset) -> list[str]:
+    return [
+        "Sharpness along the path",
+        _hessians_problem(result),
+        *filter(None, [schema.settings(result)["optimizer"]]),
+    ]
+
+
+def describe_spectrum(result: xr.Dataset) -> list[str]:
+    return [
+        f"The Hessian's eigenvalues run from {result['node'].min():.4g} to {result['node'].max():.4g}",
+        _hessians_problem(result),
         f"{result.sizes['probe']:,} random probes of {result.sizes['order']:,} Lanczos steps, smoothed over "
-        f"{settings['width']:.3g}; trace {result['trace'].item():.4g} ± {result['trace_error'].item():.2g}"
-    )
-    return finding, [problem, method]
+        f"{schema.settings(result)['width']:.3g}; "
+        f"trace {result['trace'].item():.4g} ± {result['trace_error'].item():.2g}",
+    ]
+
+
+def _hessians_problem(result: xr.Dataset) -> str:
+    return f"{describe_problem(result)}; {schema.settings(result)['free']:,} free parameters"
 
 
 def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
@@ -217,7 +228,7 @@ def describe(result: xr.Dataset, with_descents: bool = True) -> list[str]:
         describe_start(result),
     ]
     lines += [describe_refining(result), schema.what_is_missing(result)]
-    if schema.slice_record(result) and schema.descents(result) and result.attrs["kind"] != "training":
+    if schema.slice_record(result) and schema.descents(result) and "started" not in schema.settings(result):
         lines.append("the runs keep to the slice, so a minimum here need not be one of the whole problem")
     if size := schema.settings(result).get("batch_size"):
         lines.append(f"means over batches of {size:,} rows")
@@ -251,7 +262,7 @@ def fixed_parameters(result: xr.Dataset) -> list[str]:
 def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The minima's losses and parameters for reading, with 0 where the only digits are those of rounding."""
     losses, params = result["minimum_loss"].values, result["minimum_params"].values
-    descent = next(iter(schema.descents(result).values()))
+    descent = schema.first_descent(result)
     unit = np.array([descent["units"].get(name, 0.0) for name in result["parameter"].values])
     losses = np.where(np.abs(losses) > 1e-22 * descent["loss_scale"], losses, 0)
     # The units are those of the best fit. At another minimum, a far smaller number may matter.
@@ -263,7 +274,7 @@ def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
 def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
     """By minimum and parameter: enough significant digits to give the minimum's loss to six of its own."""
     losses, params = without_noise(result)
-    scale = next(iter(schema.descents(result).values()))["loss_scale"]
+    scale = schema.first_descent(result)["loss_scale"]
     allowed = 5e-7 * np.clip(np.abs(losses), 1e-3 * scale * (losses == 0), None)
     with np.errstate(all="ignore"):
         last_digit = np.sqrt(8 * allowed / result["minimum_sharpness"].values / params.shape[1])
@@ -274,7 +285,7 @@ def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
 
 def not_yet_arrived(result: xr.Dataset) -> xr.DataArray:
     """Whether each run is labelled with a minimum, and was still well above it when its steps ran out."""
-    scale = next(iter(schema.descents(result).values()))["loss_scale"]
+    scale = schema.first_descent(result)["loss_scale"]
     return result["final_loss"] - scores.of_minimum(result, "minimum_loss") > schema.ARRIVED * scale
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 import psutil
 import xarray as xr
 
-from landscape.errors import InputError
+from landscape.errors import InputError, option
 from landscape.results.schema import RESERVED_NAMES, axis_for, further_dimensions
 
 Columns = dict[str, np.ndarray]
@@ -151,5 +151,5 @@ def check_memory(points: int, bytes_each: int) -> None:
         raise InputError(
             f"The sweep is too large for memory: {points:,} points need {points * bytes_each // 10**6 / 1e3:,.1f} GB, "
             f"and the limit is half of the {free / 1e9:.1f} GB that is free. Use fewer points. "
-            "grid and basins can also write to a --store."
+            f"grid and basins can also write to a {option('store')}."
         )

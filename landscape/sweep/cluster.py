@@ -15,10 +15,11 @@ import cloudpickle
 import dask
 import distributed
 
-from landscape.backends.devices import Devices, usual_threads
+from landscape.backends.devices import Devices, current_backend
 from landscape.errors import InputError, brief
 from landscape.problems.snapshots import is_library
-from landscape.sweep.executor import Execution, supervised
+from landscape.sweep.execution import Execution
+from landscape.sweep.supervision import supervised
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_COUNTS = 1.0
@@ -209,7 +210,7 @@ def _client_for(execution: Execution) -> Iterator[distributed.Client]:
 @contextmanager
 def _local_cluster(workers: int, threads: int | None) -> Iterator[distributed.LocalCluster]:
     """The cores are shared out among the workers, and XLA is told its share."""
-    if workers > (cores := usual_threads()):
+    if workers > (cores := current_backend().threads()):
         logging.getLogger(__name__).warning(
             "Starting %d workers and not %d, since there are only so many cores.", cores, workers
         )

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 
-from landscape.backends.devices import Copies, batch_limit
+from landscape.backends.devices import Copies, current_backend
 from landscape.errors import InputError, whole_number
-from landscape.planning.precision import cast
 from landscape.problems.programs import footprint_of
-from landscape.problems.trees import rows_in
-from landscape.sweep.tiles import rows_of, tiled_on
+from landscape.problems.trees import cast, rows_in
+from landscape.sweep.tiles import rows_of
 
 _PROBED_ROWS = 32
 
@@ -62,7 +61,7 @@ def batches_for(
     if rows is None:
         return whole
     each = max(sizes[sizes % rows == 0].sum() / rows, 1)
-    fitting = math.ceil(rows / math.ceil(overhead * each * rows / batch_limit()))
+    fitting = math.ceil(rows / math.ceil(overhead * each * rows / current_backend().batch_limit()))
     if (size := fitting if batch_size is None else whole_number("batch_size", batch_size)) >= rows:
         return whole
     cut = replace(whole, size=size, numbers=int(whole.numbers - each * (rows - size)))
@@ -103,8 +102,8 @@ def _together_and_apart(
     sample = rows_of(data, rng.choice(rows, min(_PROBED_ROWS, rows - rows % 2), replace=False))
     points = np.stack([vector, *(vector * rng.uniform(least, 2, len(vector)) for least in (0, -2))])
     try:
-        with jax.enable_x64(dtype == np.float64):
-            return np.stack([tiled_on(_split_trial)(function, *cast((p, sample), dtype)) for p in points], axis=1)
+        trial = current_backend().compile(_split_trial, function, dtype)
+        return np.stack([trial(*cast((point, sample), dtype)) for point in points], axis=1)
     except (TypeError, ValueError, IndexError) as error:  # how JAX says that shapes do not match
         if strict:
             raise InputError("The loss or a metric works on all the data, and not on a batch of its rows.") from error

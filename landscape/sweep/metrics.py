@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from landscape.backends.devices import Copies, lanes_for, put
+from landscape.backends.devices import Copies, current_backend
 from landscape.kernels.metrics import Metrics, measure
 from landscape.kernels.objective import Objective
-from landscape.planning.precision import cast
 from landscape.problems.capture import Captured
+from landscape.problems.trees import cast
 from landscape.sweep.data_batches import DataBatches, batches_for
-from landscape.sweep.executor import checkpoint
-from landscape.sweep.tiles import tiled_on
+from landscape.sweep.supervision import checkpoint
+from landscape.sweep.tiles import map_tiles
 
 _NUMBERS_A_CALL = 2**28  # enough to hide the cost of a call, and few enough to interrupt
 _MAX_POINTS = 256
@@ -61,7 +60,10 @@ class MetricEvaluator:
             together = Metrics(objective, tuple(metrics[name].function for name in names))
             batches = batches_for(together, names, vector, metrics[names[0]].data, dtype, batch_size)
             passes.append(_Pass(names, together, batches))
-        lanes = min(lanes_for(len(vector), item.batches.numbers, item.batches.convolves, _LANES) for item in passes)
+        lanes = min(
+            current_backend().network_lanes(len(vector), item.batches.numbers, item.batches.convolves, _LANES)
+            for item in passes
+        )
         return MetricEvaluator(passes, dtype, basis, lanes)
 
     @property
@@ -75,22 +77,24 @@ class MetricEvaluator:
 
     def read(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric by name, for rows of coordinates or, with no basis, of weights."""
-        tiles = [self._read_tile(points[first : first + self.tile]) for first in range(0, len(points), self.tile)]
         names = [name for item in self.passes for name in item.names]
-        return dict(zip(names, np.vstack(tiles).T.copy(), strict=True))
+        return dict(zip(names, map_tiles(self._read_tile, cast(points, self.dtype), self.tile).T.copy(), strict=True))
 
-    def _read_tile(self, points: np.ndarray) -> np.ndarray:
-        count, columns = len(points), []
-        padded = np.zeros((self.tile, points.shape[1]), self.dtype)
-        padded[:count] = cast(points, self.dtype)
-        basis, rows = self._copies.get(self.dtype, lambda: cast(self.basis, self.dtype)), -(-count // self.lanes)
-        with jax.enable_x64(self.dtype == np.float64), np.errstate(all="ignore"):
-            tile = put(padded.reshape(-1, self.lanes, points.shape[1]))
-            for _, metrics, batches in self.passes:
-                total = np.zeros((count, len(metrics.functions)))
-                for share, batch in batches.each():
-                    checkpoint()
-                    values = np.asarray(tiled_on(measure)(metrics, tile, np.int32(rows), basis, batch), float)
-                    total += share * values.reshape(self.tile, -1)[:count]
-                columns.append(total)
+    @np.errstate(all="ignore")
+    def _read_tile(self, points: np.ndarray, real: int) -> np.ndarray:
+        backend, columns = current_backend(), []
+        basis, rows = (
+            self._copies.get(self.dtype, lambda: cast(self.basis, self.dtype)),
+            np.int32(-(-real // self.lanes)),
+        )
+        tile = backend.put(points.reshape(-1, self.lanes, points.shape[1]), self.dtype)
+        for _, metrics, batches in self.passes:
+            function, total = (
+                backend.compile(measure, metrics, self.dtype),
+                np.zeros((self.tile, len(metrics.functions))),
+            )
+            for share, batch in batches.each():
+                checkpoint()
+                total += share * np.asarray(function(tile, rows, basis, batch), float).reshape(total.shape)
+            columns.append(total)
         return np.hstack(columns)

@@ -10,27 +10,24 @@ from collections.abc import Callable
 import numpy as np
 import xarray as xr
 
-from landscape.formulas.waves import degree
-from landscape.jobs.inputs import points_at
+from landscape.formulas.waves import degree, jointly_linear
 from landscape.problems.curves import tree_of
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
 from landscape.sweep.evaluator import Evaluator
-from landscape.sweep.executor import Execution, gather, sweep
-
-_POINTS_FOR_A_LOOKUP = 4  # a spectral loss costs about as much as this many points
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.starts import points_at
 
 
 def linear_axes(evaluator: Evaluator, axes: Axes) -> list[str]:
     """The longest first, or none if their quadratics would save nothing."""
-    chosen: list[str] = []
-    if (tree := tree_of(evaluator.objective.loss)) and not axes.paired:
-        for name in sorted(axes.values, key=lambda name: -len(axes.values[name])):
-            if len(axes.values[name]) > 1 and degree(tree, name) == 1 == degree(tree, *chosen, name):
-                chosen.append(name)
+    if not (tree := tree_of(evaluator.objective.loss)) or axes.paired:
+        return []
+    longest = sorted(axes.values, key=lambda name: -len(axes.values[name]))
+    chosen = jointly_linear(tree, [name for name in longest if len(axes.values[name]) > 1 and degree(tree, name) == 1])
     cells = math.prod(len(axes.values[name]) for name in chosen)
-    spectral_is_quicker = evaluator.cells and evaluator.rows > _POINTS_FOR_A_LOOKUP * cells
-    return [] if cells <= (len(chosen) + 1) ** 2 or spectral_is_quicker else chosen
+    return chosen if cells > (len(chosen) + 1) ** 2 and evaluator.rows <= evaluator.cost * cells else []
 
 
 def quadratic_job(problem: Problem, axes: Axes, linear: list[str]) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
@@ -63,8 +60,7 @@ def quadratic_grid(problem: Problem, axes: Axes, linear: list[str], execution: E
         return {"factor": evaluator.factors(points_at(problem, others.at(index), len(index)), places)}
 
     bytes_each = 16 * (problem.layout.size + (len(linear) + 1) ** 2)
-    blocks = sweep(factor, others, execution, tile=evaluator.tile(), bytes_each=bytes_each, title="Evaluating")
-    factors = gather(blocks, others.size)["factor"]
+    factors = Work(factor, evaluator.tile(), bytes_each, "Evaluating").rows(others, execution)["factor"]
 
     def expand(index: np.ndarray) -> dict[str, np.ndarray]:
         points, own = points_at(problem, lines.at(index), len(index)), factors[index // (lines.size // others.size)]
@@ -78,7 +74,7 @@ def quadratic_grid(problem: Problem, axes: Axes, linear: list[str], execution: E
         return evaluator.with_penalty(losses, cells(points)) if problem.penalty else {"loss": losses}
 
     bytes_each = 8 * len(along) * (problem.layout.size + 4)
-    columns = gather(sweep(expand, lines, execution, tile=1, bytes_each=bytes_each, title="Evaluating"), lines.size)
+    columns = Work(expand, 1, bytes_each, "Evaluating").rows(lines, execution)
     laid_out = Axes(lines.values | {linear[0]: along})
     result = laid_out.dataset({name: column.ravel() for name, column in columns.items()})
     return result.transpose(*axes.dims)

@@ -15,9 +15,17 @@ METHODS = ("random", "sobol")
 
 
 def sample(space: Mapping[str, Any], count: int, *, method: str = "random", seed: int = 0) -> pd.DataFrame:
-    """`count` rows, for use as the axes of any sweep. `sobol` spreads them more evenly than `random` does.
+    """Starts and settings drawn at random, for use as the axes of any sweep.
 
-    A tuple `(low, high)` is a range, and `(low, high, "log")` a range of logarithms. A list holds values to pick from.
+    Args:
+        space: By name, a tuple `(low, high)` for a range, `(low, high, "log")` for one of logarithms, or a list to pick
+            from.
+        count: How many to draw.
+        method: "random", or "sobol" to spread them more evenly.
+        seed: For either method.
+
+    Returns:
+        A DataFrame with `count` rows.
 
     >>> table = sample({"learning_rate": (1e-4, 1, "log"), "momentum": [0.8, 0.9]}, 64, method="sobol")
     >>> int((table.learning_rate < 0.01).sum()), int((table.momentum == 0.9).sum())

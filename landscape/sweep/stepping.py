@@ -1,61 +1,95 @@
-"""One tile of runs, advanced in calls that are short enough to interrupt."""
+"""Runs of an optimiser, as the driver steps them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from landscape.backends.devices import put
+from landscape.backends.devices import current_backend
 from landscape.kernels.descend import Method, Run, Setting, advance, begin
 from landscape.optimisers.batches import Batching
-from landscape.optimisers.levenberg_marquardt import LMState
-from landscape.sweep.tiles import Pace, tiled
+from landscape.problems.trees import cast
+from landscape.sweep.driver import Stepper
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.supervision import StepCounter
+from landscape.sweep.tiles import pack, rows_of
 
 
-@dataclass(frozen=True, eq=False)
-class Stepper:
-    """Arrays begin with the tile's rows and lanes."""
+class Runs(NamedTuple):
+    """One row for each run."""
 
-    method: Method
-    setting: Setting
-    pace: Pace
-    spend: Callable[[int], None]
-    """Told of the steps that are taken, summed over the runs."""
+    start: np.ndarray
+    arguments: dict[str, np.ndarray]
+    steps: np.ndarray
+    batch_size: np.ndarray
+    """0 stands for the full batch."""
+    seed: np.ndarray
+    usual_steps: np.ndarray
+    """Those that it would be given by default."""
+    momentum: np.ndarray
 
-    def begin(self, starts: tuple[np.ndarray, dict[str, np.ndarray]]) -> Run:
-        return tiled(begin, self.method.objective, (0, None), (0, None))(self.method, starts, self.setting)
-
-    def advance(self, run: Run, seeds: np.ndarray, taken: int, stops: np.ndarray) -> tuple[Run, np.ndarray, np.ndarray]:
-        """Go on from step `taken`. Also return the positions at each stop, and the line searches' trials by then."""
-        method, batching, end = self.method, self.method.batching, stops.max(initial=0)
-        step_on = tiled(advance, method.objective, (0, None, None), (0, 0, None))
-        page, page_length = None, batching.steps_per_page if batching else end + 1
-        shape = (*run.finite_steps.shape, len(stops))
-        positions = np.empty((*shape, method.objective.layout.size), self.setting.loss_scale.dtype)
-        trials = np.zeros(shape, np.int32)
-        for place in np.argsort(stops):
-            while taken < stops[place]:
-                number, first = divmod(taken, page_length)
-                if batching and (page is None or not first):
-                    page = _pages(batching, seeds, number)
-                count = min(stops[place] - taken, page_length - first, self.pace.steps)
-                self.spend(int(count) * run.finite_steps.size)
-                with self.pace.timing(count):
-                    run, flat = step_on(method, run, page, (self.setting, np.array([first, first + count], np.int32)))
-                    position = np.asarray(flat)
-                taken += count
-                if isinstance(run.state, LMState) and np.asarray(run.state.finished).all():
-                    sound = np.asarray(run.finite_steps)  # the steps that are left would change nothing
-                    run, taken = run._replace(finite_steps=sound + (sound > 0) * np.int32(end - taken)), end
-                if np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all():
-                    taken = end  # every run has blown up
-            positions[:, :, place] = position
-            if run.trials is not None:
-                trials[:, :, place] = run.trials
-        return run, positions, trials
+    def alike(self) -> Iterator[np.ndarray]:
+        """The numbers of the runs that have each batch size and number of steps, and so can share tiles."""
+        for size in np.unique(self.batch_size):
+            for steps in np.unique(self.steps[self.batch_size == size]):
+                yield np.flatnonzero((self.batch_size == size) & (self.steps == steps))
 
 
-def _pages(batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
-    distinct, which = np.unique(seeds, return_inverse=True)
-    return put(np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which])
+class TileState(NamedTuple):
+    run: Run
+    position: np.ndarray
+    """Flat, and on the host."""
+
+
+class RunStepper(Stepper):
+    """For runs that are alike. A tile has rows and lanes, and the runs in a row share a seed, and so their batches."""
+
+    def __init__(
+        self, method: Method, setting: Setting, runs: Runs, shape: tuple[int, int], counter: StepCounter
+    ) -> None:
+        self.method, self.setting, self.runs, self.shape, self.counter = method, setting, runs, shape, counter
+        self.dtype, self.steps, self._backend = (
+            np.dtype(setting.loss_scale.dtype),
+            int(runs.steps[0]),
+            current_backend(),
+        )
+        self.starts = cast((runs.start, runs.arguments), self.dtype)
+        self._begin = self._backend.compile(begin, method, self.dtype, (0, None), (0, None))
+        self._advance = self._backend.compile(advance, method, self.dtype, (0, None, None), (0, 0, None))
+        self._page: tuple[Any, Any] = None, None
+
+    def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
+        return pack(self.runs.seed[runs], *self.shape)
+
+    def begin(self, runs: np.ndarray) -> TileState:
+        starts = rows_of(self.starts, runs)
+        return TileState(self._begin(starts, self.setting), starts[0])
+
+    def advance(self, state: TileState, runs: np.ndarray, first: int, last: int) -> tuple[TileState, int]:
+        page, offset = None, 0
+        if batching := self.method.batching:
+            number = first // batching.steps_per_page
+            page, offset = self._pages(batching, self.runs.seed[runs[:, 0]], number), number * batching.steps_per_page
+            last = min(last, offset + batching.steps_per_page)
+        self.counter.spend((last - first) * runs.size)
+        span = np.array([first - offset, last - offset, self.steps], np.int32)
+        run, position = self._advance(state.run, page, (self.setting, span))
+        return TileState(run, np.asarray(position)), last
+
+    def is_idle(self, state: TileState) -> bool:
+        is_done, position = self.method.spec.family.is_done, state.position
+        have_blown_up = np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all()
+        return bool(have_blown_up or (is_done and np.asarray(is_done(state.run.state)).all()))
+
+    def _pages(self, batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
+        if self._page[0] != (key := (seeds.tobytes(), number)):
+            distinct, which = np.unique(seeds, return_inverse=True)
+            pages = np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which]
+            self._page = key, self._backend.put(pages, self.dtype)
+        return self._page[1]
+
+
+def setting_for(evaluator: Evaluator, scale: np.ndarray, loss_scale: float, steps: int, dtype: np.dtype) -> Setting:
+    constants = evaluator.objective.layout.unflatten(cast(scale, dtype)), dtype.type(loss_scale), dtype.type(steps)
+    return Setting(evaluator.data_as(dtype), *current_backend().put(constants, dtype))

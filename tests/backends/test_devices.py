@@ -13,21 +13,21 @@ import pytest
 import xarray as xr
 
 import landscape as ls
-from landscape.backends.devices import block_limits
-from landscape.sweep import tiles
+from landscape.backends import xla
+from landscape.backends.devices import current_backend
 from landscape.sweep.evaluator import Evaluator
 
 ON_THREE_DEVICES = """
 import sys, jax, numpy as np, landscape as ls
-from landscape.sweep.stepping import Stepper
+from landscape.sweep.stepping import RunStepper as Stepper
 used, copies, real = set(), set(), Stepper.advance
 
 def advance(stepper, *given):
-    run, *rest = real(stepper, *given)
+    state, reached = real(stepper, *given)
     table = stepper.setting.data.coefficients
-    assert run.finite_steps.devices() == table.devices()
+    assert state.run.finite_steps.devices() == table.devices()
     used.update(device.id for device in table.devices()), copies.add(id(table))
-    return run, *rest
+    return state, reached
 
 Stepper.advance = advance
 axes = {"a": np.linspace(0.1, 2, 8), "b": np.linspace(0.05, 3, 60)}
@@ -60,7 +60,7 @@ def test_an_accelerators_tiles_are_not_much_larger_than_the_sweep(monkeypatch):
 
 
 def test_an_accelerator_is_used_by_one_thread(monkeypatch):
-    inside, crowds, threads, compiled = [], set(), set(), tiles._tiled
+    inside, crowds, threads, compiled = [], set(), set(), xla._jitted
 
     def watched(function, *arguments):
         inside.append(function), threads.add(threading.get_ident())
@@ -70,7 +70,7 @@ def test_an_accelerator_is_used_by_one_thread(monkeypatch):
         return result
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(tiles, "_tiled", lambda *given: partial(watched, compiled(*given)))
+    monkeypatch.setattr(xla, "_jitted", lambda *given: partial(watched, compiled(*given)))
     for transfer in ("device_put", "device_get"):
         monkeypatch.setattr(jax, transfer, partial(watched, getattr(jax, transfer)))
     noisy = ls.Descent(partial(optax.noisy_sgd, key=0), 0.01, batch_size=50, steps=20)  # its state holds a key
@@ -83,7 +83,7 @@ def test_an_accelerator_is_used_by_one_thread(monkeypatch):
 
 @pytest.mark.parametrize(("chosen", "expected"), [(None, "HIGHEST"), ("high", "HIGH")])
 def test_matrix_products_keep_every_digit_unless_the_user_says_otherwise(chosen, expected, on_the_cpu):
-    product = tiles.tiled_on(lambda _, matrix: matrix @ matrix)
+    product = xla._jitted(lambda _, matrix: matrix @ matrix, (), ())
     with jax.default_matmul_precision(chosen):
         assert f"precision = [{expected}, {expected}]" in product.lower(None, np.eye(3, dtype=np.float32)).as_text()
 
@@ -92,7 +92,9 @@ def test_tiles_and_blocks_follow_the_smallest_memory(monkeypatch):
     def sizes(*memories):
         devices = [SimpleNamespace(memory_stats=lambda n=n: {"bytes_limit": n}) for n in memories]
         monkeypatch.setattr(jax, "local_devices", lambda: devices)
-        return Evaluator.of(ls.curve("a*exp(b*x)", range(1000), range(1000)), 10**6).tile(), block_limits()[1]
+        return Evaluator.of(
+            ls.curve("a*exp(b*x)", range(1000), range(1000)), 10**6
+        ).tile(), current_backend().block_limits()[1]
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     tile, block = sizes(2**28)

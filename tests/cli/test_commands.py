@@ -253,7 +253,7 @@ def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command
         Path(name).write_text(text)
     Path("folder.nc").mkdir()
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("landscape.sweep.tiles._tiled", lambda *_: pytest.fail("work began"))
+    monkeypatch.setattr("landscape.backends.xla._jitted", lambda *_: pytest.fail("work began"))
     printed = landscape(command, status=2)
     assert cause in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
@@ -290,12 +290,12 @@ print(all(dict(old).items() <= dict(new).items() if isinstance(old, dict) else o
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_ends_a_sweep_that_would_take_days(tmp_path):
     code = """
-from landscape.sweep import descender as descending
+from landscape.sweep import supervision
 from landscape.cli.main import main
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-real = descending.checkpoint
-descending.checkpoint = lambda share: (share and print(flush=True), real(share))
+real = supervision.checkpoint
+supervision.checkpoint = lambda share: (share and print(flush=True), real(share))
 main()
 """
     command = [sys.executable, "-c", code, "basins", "--lr", "0.001", "--steps", "2000000000"]

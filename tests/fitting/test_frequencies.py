@@ -4,6 +4,7 @@ import pytest
 import landscape as ls
 from landscape.fitting.frequencies import Scan, scannable_waves
 from landscape.formulas.magnitudes import magnitudes
+from landscape.problems.curves import structure_of
 
 
 def scan_of(problem):
@@ -35,7 +36,9 @@ def test_even_points_stop_at_nyquist_and_uneven_ones_do_not():
 
 def test_magnitudes_follow_the_units_of_the_data():
     x, formula = np.linspace(1000, 1010, 20), "h*exp(-(x - p)^2/w^2) + s*x"
-    plain, scaled = (magnitudes(ls.curve(formula, x * u, v * np.sin(x))) for u, v in [(1, 1), (1e-6, 1e3)])
+    plain, scaled = (
+        magnitudes(structure_of(ls.curve(formula, x * u, v * np.sin(x)))) for u, v in [(1, 1), (1e-6, 1e3)]
+    )
     assert {name: scaled[name] / plain[name] for name in plain} == pytest.approx(
         {"h": 1e3, "p": 1e-6, "w": 1e-6, "s": 1e9}
     )

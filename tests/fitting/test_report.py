@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 
 import landscape as ls
 from landscape.plots.style import BEST, Palette
-from landscape.results.reports import report
+from landscape.results.reports import as_text
 
 RNG = np.random.default_rng(0)
 
@@ -27,7 +27,7 @@ def test_safe_starts_have_no_holes_and_say_how_far_they_were_tried():
     draws = [pd.DataFrame(fit.to_dict() | {name: RNG.uniform(low[name], high[name], 100)}) for name in fit.index]
     assert ls.scores(ls.basins(problem, pd.concat(draws), ls.Descent("lm"))).share.item() > 0.99
     assert (result.tried_high - fit.values >= 10 * np.abs(fit.values) * (1 - 1e-9)).all()
-    assert "any tried" not in report(result, False)
+    assert "any tried" not in as_text(result)
 
 
 @pytest.mark.further
@@ -39,7 +39,7 @@ def test_ties_and_digits():
     chi_squared = 28 * (result.minimum_loss.values / result.minimum_loss.values[0] - 1)
     assert chi_squared[1] < 2 < 100 < chi_squared[2]
     assert result.minimum_tied.values.tolist() == [False, True, False]
-    assert "cannot choose between minimum 0 and 1" in report(result, False)
+    assert "cannot choose between minimum 0 and 1" in as_text(result)
     printed = {name: float(value) for name, value in re.findall(r"(\w)=([^,\s]+)", Palette.of(result).where(0))}
     np.testing.assert_allclose(ls.grid(problem.start_at(printed), {}).loss, result.minimum_loss[0], rtol=1e-6)
 
@@ -54,5 +54,5 @@ def test_a_close_up_does_not_claim_the_best(small_map, tmp_path):
 
 def test_nesterov_with_no_momentum_says_what_it_is():
     result = ls.descend(ls.open_problem("saddle"), {}, ls.Descent("nesterov", 0.1, steps=1))
-    assert "with no momentum is plain descent" in report(result, False)
+    assert "with no momentum is plain descent" in as_text(result)
     assert json.loads(result.settings)["descent"]["optimizer"] == "nesterov"

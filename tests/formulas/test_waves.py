@@ -3,10 +3,10 @@ import pytest
 
 import landscape as ls
 from landscape.fitting.default_axes import default_axes
-from landscape.formulas.centring import centred
 from landscape.formulas.expression import on_host
 from landscape.formulas.parse import parse
 from landscape.formulas.waves import find_waves
+from landscape.problems.adapting import centred
 
 
 @pytest.mark.parametrize(

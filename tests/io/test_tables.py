@@ -39,7 +39,7 @@ def read(tmp_path):
 )
 def test_forms_of_one_table(read, text):
     problem = read(text)
-    assert problem.labels == ("t", "v")
+    assert problem.description.labels == ("t", "v")
     np.testing.assert_array_equal(problem.data, [[1, 2, 3.25], [2.5, -4, 1000]])
 
 
@@ -99,7 +99,7 @@ def test_what_cannot_be_read_is_named(read, text, cause):
 def test_a_row_with_a_missing_value_is_dropped_and_counted(read, row):
     problem = read(f"t,v\n\n{row}\n1,2\n3,4\n5,6\n")
     np.testing.assert_array_equal(problem.data, [[1, 3, 5], [2, 4, 6]])
-    assert problem.notes == ("1 row with a missing value dropped, at line 3",)
+    assert problem.description.notes == ("1 row with a missing value dropped, at line 3",)
 
 
 def test_a_gap_in_another_column_costs_no_row(read):
@@ -113,7 +113,7 @@ def test_dates_become_days_and_say_so(read, layout):
     dates = pd.to_datetime(["2024-02-03", "2024-01-31", "2024-03-01"])
     problem = read("when,v\n" + "".join(f"{date.strftime(layout)},{k}.5\n" for k, date in enumerate(dates)))
     np.testing.assert_array_equal(problem.data, [[3, 0, 30], [0.5, 1.5, 2.5]])
-    assert problem.labels[0] == "when (days since 2024-01-31)"
+    assert problem.description.labels[0] == "when (days since 2024-01-31)"
 
 
 def test_a_workbook(tmp_path):
@@ -125,7 +125,7 @@ def test_a_workbook(tmp_path):
         writer.book.active["B1"] = "Run 7"
     problem = ls.open_problem(tmp_path / "data.xlsx", x="when")
     np.testing.assert_allclose(problem.data, [[0.5, 2], [1.234, 1e-9 / 3]], rtol=1e-15)
-    assert problem.notes == ("1 row with a missing value dropped, at line 5",)
+    assert problem.description.notes == ("1 row with a missing value dropped, at line 5",)
     (tmp_path / "data.xlsx").write_text("t,v")
     with pytest.raises(ls.InputError, match="not a workbook"):
         ls.open_problem(tmp_path / "data.xlsx")
@@ -134,7 +134,7 @@ def test_a_workbook(tmp_path):
 def test_a_formula_may_name_columns(read):
     text = "X1,x2,k,y\n1,2,3,4\n5,6,7,8\n"
     problem = read(text, y="y", model="b*X1 + x2*y")
-    assert (problem.layout.names, problem.labels) == (("b", "y"), ("X1, x2", "y"))
+    assert (problem.layout.names, problem.description.labels) == (("b", "y"), ("X1, x2", "y"))
     assert ls.grid(problem, {}).loss.item() == np.mean([(1 + 2 - 4) ** 2, (5 + 6 - 8) ** 2])
     assert read(text, x="k", y="y", model="k*x + x2").layout.names == ("k",)
 
@@ -174,7 +174,7 @@ def test_only_an_exact_name_is_a_column_and_the_output_says_which(read):
 def test_rows_that_are_no_points_are_left_out_and_counted(read, last, note):
     problem = read(f"site,t,v\na,1,2\nb,2,4.5\nc,3,1\nd,4,3\ne,5,6\n{last}\n", x="t", y="v")
     assert problem.points == 5
-    [said] = problem.notes
+    [said] = problem.description.notes
     assert said.startswith(f"1 row {note}")
     assert said.endswith("at line 7")
 

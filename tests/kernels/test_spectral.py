@@ -4,7 +4,8 @@ import pytest
 from support import X, Y, heavy_ball
 
 import landscape as ls
-from landscape.kernels.objective import Objective, Way
+from landscape.kernels.objective import Objective
+from landscape.kernels.spectral import SpectralTables
 from landscape.sweep.evaluator import Evaluator
 
 FORMS = [
@@ -22,19 +23,21 @@ def test_tables_give_what_the_points_do(seed, formula):
     rng = np.random.default_rng(seed)
     x = np.arange(50.0) if seed % 2 else rng.uniform(100, 130, 50)
     y, sigma, points = 3 + rng.normal(size=50), rng.uniform(0.5, 2, 50), rng.uniform(0.7, 1.3, (40, 4))
-    surface = Evaluator.of(ls.curve(formula, x, y, sigma=sigma), 40).tabulated(points)
-    assert surface.objective.way == Way.SPECTRAL
+    evaluator = Evaluator.of(ls.curve(formula, x, y, sigma=sigma), 40).tabulated(points)
+    assert isinstance(evaluator.objective.form, SpectralTables)
 
-    def derivatives(surface, gauss_newton):
+    def derivatives(evaluator, gauss_newton):
         with jax.enable_x64(True):
-            data = surface.data_as(float)
-            return jax.jit(jax.vmap(lambda point: surface.objective.derivatives(point, data, gauss_newton)))(points)
+            data = evaluator.data_as(float)
+            return jax.jit(jax.vmap(lambda point: evaluator.objective.derivatives(point, data, gauss_newton)))(points)
 
     names = vars(np) | dict(zip("abcd", points.T[:, :, None], strict=True)) | {"x": x}
     expected = np.mean(((eval(formula.replace("^", "**"), names) - y) / sigma) ** 2, axis=1)
-    np.testing.assert_allclose(derivatives(surface, False)[0], expected, rtol=1e-11)
+    np.testing.assert_allclose(derivatives(evaluator, False)[0], expected, rtol=1e-11)
     for gauss_newton in (False, True):
-        for ours, plain in zip(*(derivatives(way, gauss_newton) for way in (surface, surface.plain)), strict=True):
+        for ours, plain in zip(
+            *(derivatives(each, gauss_newton) for each in (evaluator, evaluator.plain)), strict=True
+        ):
             assert (np.abs(np.subtract(ours, plain)) <= 1e-10 * np.abs(plain).max(axis=0) + 1e-11).all()
 
 
@@ -43,7 +46,8 @@ def test_tables_give_what_the_points_do(seed, formula):
     ["a*sin(b*x) + c*x", "a*sin(b*x^2)", "a*sin(b*x)^2", "sin(b*x) + sin(c*x)", "a/sin(b*x)", "0*sin(b*x) + c"],
 )
 def test_other_formulas_get_no_tables(formula):
-    assert Objective.of(ls.curve(formula, X, Y)).harmonic is None
+    problem = ls.curve(formula, X, Y)
+    assert Objective.of(problem).tabulated(problem.data, problem.vector[None]) == Objective.of(problem)
 
 
 def test_a_loss_near_zero_keeps_its_digits():

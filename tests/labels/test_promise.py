@@ -11,7 +11,7 @@ from scipy.optimize import linprog, minimize_scalar
 from support import square, statuses, surface
 
 import landscape as ls
-from landscape.results.reports import report
+from landscape.results.reports import as_text
 
 PLAIN = ls.Descent("sgd", 0.01)
 X = np.linspace(0.25, 8, 32)
@@ -43,7 +43,7 @@ def test_a_plateau_is_crossed_only_in_the_time_that_the_optimiser_has():
     well = surface(lambda u, v: v * v - jnp.exp(-u * u), v=0)
     result = ls.basins(well, {"u": [0.5, 3, 3.2, 4.5, 9]}, PLAIN)
     assert [ls.Status(value).label for value in result.status.values] == ["minimum"] * 3 + ["flat"] * 2
-    assert "2 labelled runs had not yet arrived" in report(result, False)
+    assert "2 labelled runs had not yet arrived" in as_text(result)
     spent = ls.Descent("sgd", optax.linear_schedule(0.01, 0, 1000), steps=1000)
     assert ls.basins(well, {"u": [0.5, 3]}, spent).basin.values.tolist() == [0, -1]
     # Adam takes full steps down any slope that is above its epsilon.
@@ -58,7 +58,7 @@ def test_an_optimiser_that_rests_elsewhere_is_reported_there():
     assert statuses(result) == {"stalled": 4}
     rests = np.sort(np.roots([4, 0, -3, 0.2]))[[0, 0, 2, 2]]
     np.testing.assert_allclose(result.final_params.sel(parameter="u"), rests, atol=1e-4)
-    assert float(report(result, False).split("rests at u = ")[1].split(",")[0]) == pytest.approx(rests[0], abs=1e-4)
+    assert float(as_text(result).split("rests at u = ")[1].split(",")[0]) == pytest.approx(rests[0], abs=1e-4)
     valley = surface(lambda u, v: jnp.exp(-u) + v * v)
     assert statuses(ls.basins(valley, {"u": [0, 1]}, ls.Descent("adamw", 0.01, weight_decay=3))) == {"stalled": 2}
     assert statuses(ls.basins(WELLS, {"u": [-2, 2]}, ls.Descent("adamw", 0.01))) == {"minimum": 2}
@@ -226,7 +226,7 @@ def test_a_fit_on_a_kink_is_marked_and_has_no_errors():
     np.testing.assert_allclose(result.minimum_params[0], [*np.polyfit(np.maximum(X - 4, 0), y, 1)[::-1], 4], atol=1e-7)
     assert result.minimum_kink[0]
     assert np.isnan([result.minimum_sharpness[0], *result.minimum_errors[0]]).all()
-    assert "on a kink" in report(result, False)
+    assert "on a kink" in as_text(result)
     assert ls.diagnose(problem.start_at(c=3.9)).best_loss == pytest.approx(result.minimum_loss[0].item())
 
 
@@ -272,7 +272,7 @@ def test_a_minimum_that_is_only_circled_is_still_the_best():
     assert result.sizes["minimum"]
     assert ls.scores(result).share.item() == 0
     assert json.loads(result.settings)["lowest"]["loss"] == pytest.approx(0, abs=1e-12)
-    assert "minimum 0 is not the best fit" in report(result, False)
+    assert "minimum 0 is not the best fit" in as_text(result)
 
 
 def test_settings_are_not_compared_from_a_start_on_the_answer():

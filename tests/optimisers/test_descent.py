@@ -78,7 +78,7 @@ def test_it_does_what_a_plain_loop_does(name, factory, arguments, extras):
 )
 def test_behaviour(factory, follows_flow, is_biased):
     seen = behaviour_of(ls.Descent(factory), Layout.of({"u": 0.0, "v": np.zeros(3)}), {})
-    assert (seen.follows_flow, seen.is_biased) == (follows_flow, is_biased)
+    assert (seen.family.follows_flow, seen.is_biased) == (follows_flow, is_biased)
 
 
 @pytest.mark.parametrize("nesterov", [False, True])

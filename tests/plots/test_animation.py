@@ -6,7 +6,11 @@ import pytest
 from PIL import Image, ImageSequence
 
 import landscape as ls
-from landscape.plots.scenes import scene_of
+from landscape.results.kinds import kind_of
+
+
+def scene_of(result, over):
+    return kind_of(result).part("figure").scene(result, over)
 
 
 def frames_of(path):

@@ -10,6 +10,7 @@ from support import check_drawn, ink
 
 import landscape as ls
 from landscape.plots.style import BEST
+from landscape.problems.problem import Description
 
 
 def drawn(result, **options):
@@ -88,7 +89,7 @@ def test_losses_that_are_constant_vast_or_not_finite(formula, axes, tmp_path):
 
 
 def test_users_text_is_not_read_as_mathematics(tmp_path):
-    problem = replace(ls.sinusoid(), labels=(r"$\bad{$", "<b>cost</b>"))
+    problem = replace(ls.sinusoid(), description=Description(labels=(r"$\bad{$", "<b>cost</b>")))
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ls.save(ls.grid(problem, {"b": [1, 2]}), tmp_path / "figure.svg")
     assert r"&lt;b&gt;cost&lt;/b&gt; against $\bad{$" in (tmp_path / "figure.svg").read_text()

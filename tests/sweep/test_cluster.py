@@ -23,10 +23,12 @@ from support import MOMENTUM, himmelblau, square, surface
 import landscape as ls
 from landscape.cli.main import run
 from landscape.sweep.axes import as_axes
-from landscape.sweep.executor import Execution, sweep
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
 
 pytest.importorskip("distributed")
 from loopback import loopback
+from toy_job import slopes
 
 AXES = {"a": np.linspace(0.1, 2, 40), "b": np.linspace(0.05, 3, 60)}
 # The workers run in another folder, and so cannot read either file.
@@ -165,13 +167,8 @@ def test_the_data_is_loaded_once_by_each_worker_and_few_blocks_are_in_flight(clu
         return np.random.default_rng().integers(2**62)
 
     data, copies, known = Data(), set(), []
-    blocks = sweep(
-        lambda _: data,
-        as_axes({"u": np.arange(60)}),
-        Execution(1, scheduler=cluster.client),
-        tile=1,
-        bytes_each=1,
-        title="",
+    blocks = Work(lambda _: data, 1, 1, "").blocks(
+        as_axes({"u": np.arange(60)}), Execution(1, scheduler=cluster.client)
     )
     for _, copy in blocks:
         copies.add(copy)
@@ -258,3 +255,9 @@ def test_bad_commands(options, words, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert run(["basins", *options.split()]) == 2
     assert words in capsys.readouterr().err
+
+
+def test_a_new_job_runs_on_a_cluster_with_no_further_code(cluster, tmp_path):
+    axes = {"b": np.linspace(0.5, 2, 70)}
+    shared = slopes(ls.sinusoid(), axes, scheduler=cluster.client, store=tmp_path / "store")
+    xr.testing.assert_identical(shared.load(), slopes(ls.sinusoid(), axes))

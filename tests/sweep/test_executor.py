@@ -10,9 +10,12 @@ import xarray as xr
 from support import MOMENTUM, X, Y
 
 import landscape as ls
-from landscape.kernels.objective import Objective, Way
+from landscape.kernels.objective import Objective
 from landscape.sweep.axes import as_axes
-from landscape.sweep.executor import Execution, checkpoint, sweep
+from landscape.sweep.evaluator import Evaluator
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.supervision import checkpoint
 
 
 def test_a_grid_matches_numpy_in_any_blocks():
@@ -93,7 +96,7 @@ def test_an_overflow_in_float32_alone_is_no_divergence():
 
 def test_accelerators_take_the_plain_path_and_agree(small_map, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert Objective.of(ls.sinusoid()).way == Way.PLAIN
+    assert Evaluator.of(ls.sinusoid(), 1).objective == Objective.of(ls.sinusoid())
     plain = ls.basins(ls.sinusoid(), {"a": small_map.a.values[3:4], "b": small_map.b.values[::2]}, MOMENTUM)
     tuned = small_map.isel(a=[3], b=slice(None, None, 2))
     np.testing.assert_allclose(plain.final_params, tuned.final_params, atol=1e-3)
@@ -114,7 +117,7 @@ def test_an_interrupt_stops_the_workers(interruptible):
             cancelled.set()
 
     with pytest.raises(KeyboardInterrupt):
-        list(sweep(job, as_axes({"a": np.arange(3)}), Execution(1, 1), tile=1, bytes_each=1, title=""))
+        list(Work(job, 1, 1, "").blocks(as_axes({"a": np.arange(3)}), Execution(1, 1)))
     assert cancelled.wait(30)
     assert len(started) == 1
 

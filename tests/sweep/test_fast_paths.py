@@ -6,12 +6,19 @@ from scipy import ndimage
 from support import MOMENTUM, X, Y, heavy_ball, surface
 
 import landscape as ls
+from landscape.kernels.forms import WholeBatch
 from landscape.kernels.objective import Objective
-from landscape.planning.plan import Plan, make_plan
+from landscape.kernels.spectral import SpectralTables
+from landscape.planning.plan import make_plan
+from landscape.planning.run_spec import specify_runs
 from landscape.sweep.axes import as_axes
-from landscape.sweep.stepping import Stepper
+from landscape.sweep.stepping import RunStepper
 
 AXES = {"a": np.linspace(0.1, 2, 128), "b": np.linspace(0.05, 3, 256)}
+
+
+def unchanged(objective, *_):
+    return objective
 
 
 def outcomes(result):
@@ -28,9 +35,9 @@ def assert_same_but_for_boundaries(fast, plain, least=0.999):
 def plainly(monkeypatch):
     def plainly(job, *arguments):
         with monkeypatch.context() as patch:
-            patch.setattr(Objective, "direct", Objective.plain)
-            patch.setattr(Objective, "harmonic", None)
-            patch.setattr(Plan, "_stillness", lambda *_: None)
+            patch.setattr(Objective, "summed_by_row", unchanged)
+            patch.setattr(Objective, "tabulated", unchanged)
+            patch.setattr("landscape.planning.plan.StoppingCriterion", lambda _: None)
             return job(*arguments)
 
     return plainly
@@ -40,7 +47,7 @@ def plainly(monkeypatch):
 def test_the_default_map_by_tables_by_loops_and_refined(plainly, monkeypatch):
     plain = plainly(ls.basins, ls.sinusoid(), AXES | {"a": AXES["a"][::4]}, MOMENTUM)
     maps = [ls.basins(ls.sinusoid(), AXES, MOMENTUM, refine=flag) for flag in (False, True)]
-    monkeypatch.setattr(Objective, "harmonic", None)
+    monkeypatch.setattr(Objective, "tabulated", unchanged)
     for fast in [*maps, ls.basins(ls.sinusoid(), AXES, MOMENTUM)]:
         assert_same_but_for_boundaries(fast.isel(a=slice(None, None, 4)), plain)
 
@@ -61,9 +68,9 @@ def test_many_least_squares_starts(plainly, problem):
 
 @pytest.fixture
 def tiles_run(monkeypatch):
-    """The first step of each stretch for which a tile is advanced."""
-    firsts, real = [], Stepper.advance
-    monkeypatch.setattr(Stepper, "advance", lambda *given: firsts.append(given[3]) or real(*given))
+    """The first step of each stretch for which a tile of an optimiser's runs is advanced."""
+    firsts, real = [], RunStepper.advance
+    monkeypatch.setattr(RunStepper, "advance", lambda *given: firsts.append(given[3]) or real(*given))
     return firsts
 
 
@@ -89,7 +96,9 @@ def test_a_cycle_and_a_slow_slide_are_not_taken_for_rest():
     assert slide.final_params.values.ravel() == pytest.approx([0, 1], abs=1e-4)
 
 
-@pytest.mark.parametrize(("name", "way"), [("adam", "SPECTRAL"), ("lbfgs", "PLAIN"), ("polyak_sgd", "PLAIN")])
-def test_an_optimiser_that_reads_the_loss_gets_the_plain_one(name, way):
-    plan = make_plan(ls.sinusoid(), as_axes({"b": [1.2]}), ls.Descent(name))
-    assert plan.descender.surface.objective.way.name == way
+@pytest.mark.parametrize(
+    ("name", "form"), [("adam", SpectralTables), ("lbfgs", WholeBatch), ("polyak_sgd", WholeBatch)]
+)
+def test_an_optimiser_that_reads_the_loss_gets_the_plain_one(name, form):
+    plan = make_plan(specify_runs(ls.sinusoid(), as_axes({"b": [1.2]}), ls.Descent(name)))
+    assert type(plan.descender.evaluator.objective.form) is form

@@ -7,9 +7,7 @@ import xarray as xr
 from models import TEST, TRAIN, accuracy, direct, loss
 
 import landscape as ls
-from landscape.backends import devices
-from landscape.kernels.metrics import measure
-from landscape.sweep.tiles import tiled_on
+from landscape.backends import xla
 
 AXES = {"u": np.linspace(-1, 1, 3), "v": np.linspace(-1, 1, 4)}
 METRICS = {"accuracy": accuracy, "test_loss": (loss, TEST), "test accuracy": (accuracy, TEST)}
@@ -19,7 +17,7 @@ PLANE = ls.random_plane(NET)
 
 @pytest.fixture
 def little_room(monkeypatch, on_the_cpu):
-    monkeypatch.setattr(devices, "_CPU_BATCH", 1500)
+    monkeypatch.setattr(xla, "_CPU_BATCH", 1500)
 
 
 @pytest.mark.parametrize("batch_size", [None, 1, 10, 36, 37, 1000])
@@ -84,11 +82,14 @@ def test_a_slice_follows_the_precision_of_its_weights_unless_told():
     assert ls.grid(ls.random_plane(dates), {"u": [0]}).loss == pytest.approx(np.mean(np.linspace(0, 1, 8) ** 2))
 
 
-def test_another_slice_of_the_same_network_compiles_nothing():
+def test_another_slice_of_the_same_network_compiles_nothing(monkeypatch):
+    used, real = [], xla._jitted
+    monkeypatch.setattr(xla, "_jitted", lambda *given: used.append(real(*given)) or used[-1])
     ls.grid(PLANE, AXES, metrics=METRICS)
-    before = tiled_on(measure)._cache_size()
+    before = used[-1]._cache_size()
     ls.grid(ls.random_plane(models.plain(3), seed=5), AXES, metrics=METRICS)
-    assert tiled_on(measure)._cache_size() == before > 0
+    assert (used[-1].__name__, used[-1]._cache_size()) == ("measure", before)
+    assert before > 0
 
 
 def test_a_store_holds_the_metrics_and_knows_its_slice(tmp_path):

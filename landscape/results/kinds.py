@@ -1,0 +1,99 @@
+"""One record for each kind of result. All that differs between kinds is here, or is named here."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+import xarray as xr
+
+from landscape.errors import InputError
+from landscape.results.status import OUTCOME_FLAGS, flag_attributes
+
+_KINDS: dict[str, "Kind"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """Making one registers it. A part may be given as "module:name", and is then imported only when it is needed."""
+
+    name: str
+    """As it is stored."""
+    noun: str
+    per_point: str | None
+    """A variable with one value for each point of the sweep. None if the result is one curve, and no sweep."""
+    figure: Any
+    """A `Drawing`."""
+    summary: Callable[[xr.Dataset], list[str]] | str = "landscape.results.summary:describe"
+    """Lines for people."""
+    record: Callable[[xr.Dataset], dict[str, Any]] | str = "landscape.results.records:of_variables"
+    """The same for programs."""
+    table: Callable[[xr.Dataset], pd.DataFrame] | str = "landscape.results.rows:of_variables"
+    """The rows of its CSV."""
+    flags: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """The CF attributes of each variable that holds codes."""
+    numbers: tuple[str, ...] = ()
+    """Variables that a figure can be coloured by."""
+    can_thin: bool = False
+    """Whether a figure may leave out cells that it has no pixels for."""
+    can_rerun: bool = False
+    """Whether its settings say enough to map the basins of its problem."""
+    is_map: bool = False
+    """Whether it holds labelled runs on the user's own axes."""
+
+    def __post_init__(self) -> None:
+        _KINDS[self.name] = self
+
+    def part(self, name: Literal["figure", "summary", "record", "table"]) -> Any:
+        given = getattr(self, name)
+        return pkgutil.resolve_name(given) if isinstance(given, str) else given
+
+
+def kind_of(result: xr.Dataset) -> Kind:
+    if (name := result.attrs["kind"]) not in _KINDS:
+        raise InputError(f"This result is of the kind {name!r}, which nothing that has been imported defines.")
+    return _KINDS[name]
+
+
+def with_flags(result: xr.Dataset) -> xr.Dataset:
+    flags = kind_of(result).flags.items()
+    return result.assign({name: result[name].assign_attrs(attrs) for name, attrs in flags if name in result})
+
+
+def _sweep(
+    name: str, noun: str, per_point: str, figure: str, report: str, table: str = "of_runs", **traits: Any
+) -> Kind:
+    parts = f"reports:{report}", f"records:{report}", f"rows:{table}"
+    return Kind(name, noun, per_point, _FIGURE + figure, *(f"landscape.results.{part}" for part in parts), **traits)  # type: ignore[arg-type]
+
+
+def _curve(name: str, noun: str, figure: str, summary: str) -> Kind:
+    return Kind(
+        name, noun, None, _FIGURE + figure, f"landscape.results.summary:{summary}", "landscape.results.records:of_curve"
+    )
+
+
+_FIGURE = "landscape.plots.figure:"
+_LABELLED: dict[str, Any] = {"flags": {"status": flag_attributes()}, "can_rerun": True}
+_OF_TRAINING = ("final_loss", "start_loss", "steps_to_target", "final_sharpness")
+
+GRID = _sweep("grid", "a grid", "loss", "GRID", "of_grid", numbers=("loss",), can_thin=True, can_rerun=True)
+DESCENT = _sweep("descent", "ends of runs", "final_loss", "ENDS", "of_ends", can_thin=True, can_rerun=True)
+BASINS = _sweep("basins", "a map of basins", "final_loss", "MAP", "of_map", can_thin=True, is_map=True, **_LABELLED)
+COMPARISON = _sweep("comparison", "a comparison", "final_loss", "MAP", "of_map", is_map=True, **_LABELLED)
+BOUNDARY = _sweep("boundary", "boundaries", "final_loss", "MAP", "of_boundaries", "of_boundaries", **_LABELLED)
+PATH = _sweep("path", "paths", "final_loss", "PATHS", "of_paths", **_LABELLED)
+TRAINING = _sweep(
+    "training",
+    "a result of training",
+    "final_loss",
+    "TRAINING",
+    "of_training",
+    flags={"outcome": OUTCOME_FLAGS},
+    numbers=_OF_TRAINING,
+    can_thin=True,
+)
+UNCERTAINTY = _curve("uncertainty", "a fitted exponent", "UNCERTAINTY", "describe_exponent")
+SPECTRUM = _curve("spectrum", "a result of spectrum", "SPECTRUM", "describe_spectrum")
+SHARPNESS = _curve("sharpness", "a result of sharpness", "SHARPNESS", "describe_sharpness")

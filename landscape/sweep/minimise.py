@@ -1,0 +1,117 @@
+"""The ways down that need no optimiser of the user's: the gradient flow, Newton's method and the r-algorithm."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from landscape.backends.backend import Kernel
+from landscape.backends.devices import current_backend
+from landscape.kernels import newton, settle, subgradient
+from landscape.kernels.newton import NewtonResult
+from landscape.kernels.settle import Flow, FlowClock, Scales
+from landscape.sweep.driver import Stepper, drive
+from landscape.sweep.evaluator import Evaluator, with_fallback
+from landscape.sweep.tiles import in_rows, map_tiles, rows_of, set_rows
+
+_MANY_FLOWS = 2**15  # enough to repay a longer compilation
+_FIRST_FLOW_CHECK, _FIRST_SHOR_CHECK = 12, 500  # steps, by which most have finished
+_MAX_SHOR_STEPS = 1000  # for each parameter
+_ON_BOUND = 1e-10  # units
+_NEWTON_ROWS, _NEWTON_MAX_COST = 16, 1000  # several go in one call, unless each visits more rows than this
+
+
+def follow_flow(
+    evaluator: Evaluator,
+    points: np.ndarray,
+    scales: Scales,
+    max_steps: int = settle.MAX_STEPS,
+    clock: FlowClock | None = None,
+) -> Flow:
+    """From each point. One step goes nowhere, and so gives the derivatives at the points."""
+
+    def compute(attempt: Evaluator, rows: Any) -> Flow:
+        objective = attempt.objective
+        flows = settle.unstarted(np.clip(points[rows], *objective.limits), objective.free, scales, rows_of(clock, rows))
+        kernel = settle.settle_many if objective.form.is_scalar and attempt.runs >= _MANY_FLOWS else settle.settle
+        _run_out(
+            attempt, kernel, flows, scales, attempt.tile("flow", len(objective.free)), _FIRST_FLOW_CHECK, max_steps
+        )
+        if objective.form.is_approximate and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
+            flows.loss[ended] = attempt.losses(flows.point[ended])  # near zero, its own is mostly rounding
+            flows.loss[flows.done & ~flows.runaway & settle.is_ill_conditioned(flows)] = np.nan
+        return flows
+
+    return with_fallback(evaluator.attempts(), compute, failed=lambda flows: np.isnan(flows.loss) & (flows.steps > 0))
+
+
+def minimise_newton(
+    evaluator: Evaluator, trials: np.ndarray, scales: Scales, held: np.ndarray | None = None
+) -> NewtonResult:
+    """From the best of each row's trial points, with any of the free parameters `held`."""
+    held = np.zeros((len(trials), len(scales.unit)), bool) if held is None else held
+    trials = trials[:, np.minimum(np.arange(newton.TRIALS), trials.shape[1] - 1)]
+    each = current_backend().compile(newton.minimise_each, evaluator.narrow.objective, float)
+    shared, tile = (evaluator.plain.data_as(), scales), _NEWTON_ROWS if evaluator.cost <= _NEWTON_MAX_COST else 1
+    return map_tiles(lambda rows, real: each(*rows, np.int64(real), shared), (trials, held), tile)
+
+
+def minimise_shor(
+    evaluator: Evaluator, points: np.ndarray, scales: Scales, anchor: Any = 0.0, pull: Any = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The r-algorithm's ends, with any `pull` towards an anchor, and whether it finished."""
+    states, plain = subgradient.unstarted(points, anchor + 0 * scales.unit, pull), evaluator.plain
+    _run_out(
+        plain,
+        subgradient.walk,
+        states,
+        scales,
+        plain.tile(),
+        _FIRST_SHOR_CHECK,
+        _MAX_SHOR_STEPS * (len(scales.unit) + 2),
+    )
+    ends, (low, high) = states.point, plain.objective.limits
+    margin = np.zeros(len(low))
+    margin[plain.objective.free] = _ON_BOUND * scales.unit
+    return np.where(ends < low + margin, low, np.where(ends > high - margin, high, ends)), states.done
+
+
+def _run_out(
+    evaluator: Evaluator, kernel: Kernel, states: Any, scales: Scales, tile: int, first_check: int, max_steps: int
+) -> None:
+    """Step the states in place until they are `done`."""
+    checks = [min(first_check, max_steps)]
+    while checks[-1] < max_steps:
+        checks.append(min(checks[-1] + max(first_check, checks[-1] // 2), max_steps))
+    if len(pending := np.flatnonzero(~states.done)):
+        function = current_backend().compile(kernel, evaluator.objective, float, (0, None))
+        stepper = _InPlace(function, (evaluator.data_as(), scales), states, pending, tile)
+        drive(stepper, len(pending), [], checks, evaluator.pace())
+
+
+@dataclass(frozen=True)
+class _InPlace(Stepper):
+    function: Callable[..., Any]
+    shared: tuple[Any, Scales]
+    states: Any
+    pending: np.ndarray
+    """The row of each run among the states."""
+    tile: int
+
+    def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
+        return in_rows(np.arange(len(runs)), self.tile)
+
+    def begin(self, runs: np.ndarray) -> Any:
+        return rows_of(self.states, self.pending[runs])
+
+    def advance(self, state: Any, runs: np.ndarray, first: int, last: int) -> tuple[Any, int]:
+        return jax.tree.map(np.asarray, self.function(state, (*self.shared, np.int64(last - first)))), last
+
+    def is_idle(self, state: Any) -> bool:
+        return bool(state.done.all())
+
+    def finished(self, state: Any, runs: np.ndarray, first: int, last: int) -> np.ndarray:
+        set_rows(self.states, self.pending[runs], state)
+        return state.done
