@@ -22,6 +22,7 @@ _SCHEDULE_SAMPLES = 16
 _IN_VALLEY = 1e-2  # of the loss's scale, above the valley's far end
 _STALLED = 1e-5  # of the loss's scale, lost over most of the horizon
 _RESTING = 2e-3  # units over the tail, for an optimiser that is drawn to a point of its own
+_CIRCLING = 0.1  # of its height above the minimum, that a run climbs up the walls
 _ROUGH = 2.5  # the factor by which the loss may stray from a parabola
 _CLIMB_ON_KINK, _CLIMB_WITH_NOISE = 0.05, 0.5  # of the loss's scale
 
@@ -106,7 +107,9 @@ class Credit:
         in_well = is_minimum & self._in_bowl
         allowed = np.select([self._noisy, on_kink], [_CLIMB_WITH_NOISE * scale, _CLIMB_ON_KINK * scale], self._near)
         allowed /= np.where(rest.singular & ~on_kink, 2, 1)  # it may drift to where its family is sharper
-        circling = self.tails.wandering | (self._climb > 0.1 * typical) & (np.diff(heights) >= 0).any(axis=1)
+        circling = self.tails.wandering | (self._climb > _CIRCLING * np.maximum(typical, 0)) & (
+            np.diff(heights) >= 0
+        ).any(axis=1)
         is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
         settled = self._resting | (not behaviour.is_biased) | self._noisy
 
@@ -134,9 +137,9 @@ class Credit:
             status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
         finished = self._resting & family.is_monotone
         most = np.full(len(status), 100)
-        if family.is_monotone and self.plan.is_search:
+        if family.is_monotone and self.plan.best_loss is not None:
             # A search has its best fit already, and runs that hardly gain would take most of its time.
-            most[self._fall < self._near] = 10
+            most[self._fall < self._near] = np.where(rest.loss > self.plan.ceiling, 0, 10)[self._fall < self._near]
         return status, np.where((status == Status.UNRESOLVED) & ~finished, most, 0)
 
     def _at_a_standstill(self) -> np.ndarray:

@@ -60,7 +60,9 @@ class Labeller:
             certifier = reference.certifier
         else:
             certifier = Certifier(
-                *given, ValleyProfiler(*given), _SHORT_FLOW if plan.family.is_monotone else settle.MAX_STEPS
+                *given,
+                ValleyProfiler(*given, plan.ceiling),
+                _SHORT_FLOW if plan.family.is_monotone else settle.MAX_STEPS,
             )
         if reference:
             return Labeller(plan, certifier, reference.featurizer)

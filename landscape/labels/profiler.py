@@ -27,6 +27,8 @@ class ValleyProfiler:
     evaluator: Evaluator
     scales: Scales
     starts: np.ndarray
+    ceiling: float = np.inf
+    """An end that Newton's method leaves above this loss is not worth a profile, and stays unresolved."""
     _runaways: set[bytes] = field(default_factory=set)
     _followed: dict[bytes, ValleyEnd] = field(default_factory=dict)
     _known: dict[bytes, tuple[ValleyEnd, float, bool]] = field(default_factory=dict)
@@ -36,7 +38,7 @@ class ValleyProfiler:
         free, scales = self.evaluator.objective.free, self.scales
         usual = np.median(self.evaluator.size_of(self.scales, self.starts), axis=0)
         rows = rows[(self.evaluator.size_of(self.scales, rest.point[rows]) > _FURTHER_IN**2 * usual).any(axis=1)]
-        if not len(rows):
+        if not len(rows := rows[~(rest.loss[rows] > self.ceiling)]):
             return
         far = np.abs(rest.point[rows][:, free]) / (_FURTHER_IN * usual)
         lead, factor = far.argmax(axis=1), far.max(axis=1, keepdims=True)
@@ -56,6 +58,7 @@ class ValleyProfiler:
     def try_valleys(self, rest: CriticalPoint, flow: Flow, is_still: np.ndarray, on_edge: np.ndarray) -> None:
         """Ends that lie alike share one search. Where it leads to a minimum elsewhere, each goes there for itself."""
         rows, free = np.flatnonzero(rest.status == DOUBTFUL), self.evaluator.objective.free
+        rows = rows[~(rest.loss[rows] > self.ceiling)]
         growing, rows = flow.runaway, rows[(flow.runaway | is_still)[rows]]  # no other two flows give up alike
         lead = np.where(growing, (np.abs(rest.point[:, free]) / flow.growth.first_size).argmax(axis=1), -1)
         side = np.sign(rest.point[np.arange(len(lead)), free[lead]]) * growing
@@ -126,7 +129,7 @@ class ValleyProfiler:
         )
         is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
-        rest.status[rows[is_crawling]] = Status.UNRESOLVED
+        rest.status[rows[is_crawling | (bottoms.loss > self.ceiling)]] = Status.UNRESOLVED
         self.try_further_in(rest, rows[~is_crawling & (100 * bottoms.noise > ALIKE * self.scales.loss)])
         return bottoms
 

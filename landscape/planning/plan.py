@@ -25,6 +25,8 @@ from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
 _MANY_UNEVEN_RUNS = 4096  # enough to keep wide tiles full, and to repay their compilation
+_MANY_ROWS = 2000
+_CLEARLY_WORSE = 100  # in χ²
 _MAX_PROBED_NUMBERS = 2**22  # a network's probe has fewer starts
 
 
@@ -43,8 +45,8 @@ class Plan(RunSpec):
     sampled: Runs
     """Those of the `sample`, with no starts."""
     descender: Descender
-    is_search: bool
-    """Whether the best fit is known already."""
+    best_loss: float | None
+    """That of the best fit, if a search has found it already."""
     reference_axes: Axes | None
     """Those of a wider plan, whose scales and automatic rate this one has taken."""
 
@@ -59,6 +61,16 @@ class Plan(RunSpec):
     @property
     def rate_follows_sharpness(self) -> bool:
         return self.picks_rate and self.family.follows_flow
+
+    @property
+    def ceiling(self) -> float:
+        """The loss above which a doubtful run is left unresolved, and gets no more work.
+
+        Only a search of many rows has one. There a single valley far worse than the best fit can take minutes.
+        """
+        if self.best_loss is None or (rows := self.evaluator.rows) <= _MANY_ROWS:
+            return np.inf
+        return self.best_loss + abs(self.best_loss) * _CLEARLY_WORSE / rows + self.tie(self.best_loss)
 
     def holding(self, sharpness: float) -> "Plan":
         """With an automatic rate of at most half the stability limit at this curvature, and the precision for it."""
@@ -124,10 +136,11 @@ def make_plan(
     count = int(np.clip(_MAX_PROBED_NUMBERS // spec.problem.layout.size, 2, PROBE_SIZE))
     starts = spec.starts(rows_of(spec.sample, slice(count)), count)
     evaluator = _evaluator(spec, starts, runs or spec.axes.size, reference_plan)
+    best = None if best_fit is None else spec.centring.to_centred(best_fit[None])
     if reference_plan:
         scales = reference_plan.scales
     elif labelled or spec.automatic:
-        scales = _scales(spec, evaluator, starts if best_fit is None else spec.centring.to_centred(best_fit[None]))
+        scales = _scales(spec, evaluator, starts if best is None else best)
     else:
         scales = unit_scales(len(evaluator.objective.free))
     reference_axes = reference_plan.axes if reference_plan else None
@@ -141,7 +154,7 @@ def make_plan(
         sharpest=float(scales.loss),
         sampled=sampled,
         descender=_descender(spec, evaluator, probe, scales, sampled),
-        is_search=best_fit is not None,
+        best_loss=None if best is None else float(evaluator.losses(best)[0]),
         reference_axes=reference_axes,
     )
     if not plan.rate_follows_sharpness:
