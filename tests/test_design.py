@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 import landscape as ls
+from landscape.jobs.atlas import Chart
 from landscape.planning.plan import make_plan
 from landscape.planning.run_spec import specify_runs
+from landscape.problems.planes import Slice
 from landscape.sweep.axes import as_axes
 
 PACKAGE = Path(ls.__file__).parent
@@ -60,19 +62,26 @@ def test_flags_are_quoted_only_to_users_of_the_command_line():
     assert {name: flags for name, text in library.items() if (flags := flags_in(ast.parse(text)))} == {}
 
 
-@pytest.mark.parametrize("name", sorted(set(ls.__all__) - {"InputError", "Outcome", "Status"}))
+PUBLIC = {name: getattr(ls, name) for name in ls.__all__ if name not in ("InputError", "Outcome", "Status")}
+PUBLIC |= {
+    name: getattr(ls.Problem, name) for name in ("start_at", "with_params", "freeze", "fix", "bound", "with_penalty")
+}
+PUBLIC |= {"chart": ls.Atlas.chart, "follow": Chart.follow, "params_at": Slice.params_at}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
 def test_a_public_docstring_has_each_argument_the_result_and_an_example(name):
-    item = getattr(ls, name)
+    item = PUBLIC[name]
     text, undescribed = (
         inspect.getdoc(item),
         {"captured", "unset", "constants", "penalty"} if item is ls.Problem else set(),
     )
     described = {
         word
-        for line in re.findall(r"^    (\*?\*?\w+(?:, \w+)*):", text, re.MULTILINE)
+        for line in re.findall(r"^    ([*\w]+(?:, [*\w]+)*):", text, re.MULTILINE)
         for word in re.findall(r"\w+", line)
     }
-    assert described == set(inspect.signature(item).parameters) - undescribed
+    assert described == set(inspect.signature(item).parameters) - undescribed - {"self"}
     assert inspect.isclass(item) or "Returns:" in text
     assert ">>>" in text
 

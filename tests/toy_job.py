@@ -1,5 +1,7 @@
 """A whole job in one file: the length of the loss's gradient at each point. docs/architecture.md walks through it."""
 
+from functools import partial
+
 import numpy as np
 
 from landscape.jobs.inputs import checked_axes
@@ -27,10 +29,9 @@ def slopes(problem, axes, **options):
     evaluator = Evaluator.of(problem, axes.size)
 
     def lengths(index):
-        return {"slope": np.linalg.norm(evaluator.gradients(points_at(problem, axes.at(index), len(index))), axis=1)}
+        points = points_at(problem, axes.at(index), len(index))
+        return {"slope": np.linalg.norm(evaluator.gradients(points), axis=1)}
 
     work = Work(lengths, tile=32, bytes_each=16 * problem.layout.size, title="Differentiating")
-    job = Job(
-        SLOPES, axes, work, sweep_settings(problem, axes), 8, lambda: problem_fingerprint("slopes", problem, axes)
-    )
-    return run(job, Execution(**options))
+    fingerprint = partial(problem_fingerprint, "slopes", problem, axes)
+    return run(Job(SLOPES, axes, work, sweep_settings(problem, axes), 8, fingerprint), Execution(**options))

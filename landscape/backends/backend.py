@@ -8,14 +8,15 @@ from numpy.typing import DTypeLike
 Kernel = Callable[..., Any]
 """A pure JAX function for one run. Its first argument is static."""
 InAxes = tuple[int | None, ...]
-FEW_RUNS_TILE = 32
+Task = Literal["loss", "flow", "descent", "uneven descent"]
+"""The runs of an uneven descent finish at very different steps."""
+FEW_RUNS_TILE = 32  # the tile of a tiny sweep
 
 
 class Workload(NamedTuple):
     """What a tile's size depends on."""
 
-    task: Literal["loss", "flow", "descent", "uneven descent"]
-    """The runs of an uneven descent finish at very different steps."""
+    task: Task
     runs: int
     """In the whole sweep. A tiny sweep gets tiny tiles."""
     is_scalar: bool

@@ -26,11 +26,11 @@ _JAXLIB = jaxlib.version.__version_info__
 _building = threading.Lock()
 
 _MANY_ROWS = 1000  # with more, a tile's work outweighs the cost of starting it
-_MANY_FLOWS = 2**15
+_MANY_FLOWS = 2**15  # enough to fill wide tiles
 _CPU_TILE, _CPU_TILE_NUMBERS = 256, 2**18  # it should stay in a core's cache
-_CPU_BLOCK = (16384, 80_000_000)
-_CPU_BATCH = 2**26
-_CPU_SMALL_NETWORK = 2**15
+_CPU_BLOCK = (16384, 80_000_000)  # runs and bytes: about a second's work
+_CPU_BATCH = 2**26  # numbers: a few hundred megabytes
+_CPU_SMALL_NETWORK = 2**15  # weights, of which several copies fit in a core's cache
 # In jaxlib 0.10, this pass can give a wrong sum of a matrix product's squares.
 _GUARDED = {"xla_disable_hlo_passes": "dot-library-rewriter"} if _JAXLIB < (0, 12) else {}
 # These kernels usually take longer to compile than to run. The older code generator needs half the time.

@@ -112,7 +112,8 @@ def _descent_record(result: xr.Dataset) -> DescentSettings:
 
 
 def _descent(result: xr.Dataset) -> "ls.Descent":
-    if not (record := _descent_record(result)) or ("search" in schema.settings(result) and record["optimizer"] == "lm"):
+    record = _descent_record(result)
+    if not record or ("search" in schema.settings(result) and "learning_rate" not in record["arguments"]):
         return ls.Descent()
     own = summary.settings_of(result, record)
     if record["scaling"] == "automatic":

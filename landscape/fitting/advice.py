@@ -15,7 +15,9 @@ from landscape.problems.problem import Problem
 from landscape.results import scores
 
 _ARRIVED = 1e-4  # of the loss's scale
-_MAX_PAIRED = 6
+_MAX_PAIRED = 6  # parameters, beyond which their pairs are too many to try
+_SAME_LOSS = 1e-8  # of the scale, for a run's own end, which is not settled
+_FAR_APART = 30  # the ratio beyond which a start is moved by equal factors
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class TrialRuns:
     def in_best_basin(self, runs: xr.Dataset) -> np.ndarray:
         """A run that ends as low as the best counts too, since the best may be a place that no label names."""
         lowest = np.fmin(scores.of_minimum(runs, "minimum_loss").values, runs["final_loss"].values)
-        return lowest <= self.loss + 1e-8 * self.scale + scores.tie_at(self.loss, self.scale)
+        return lowest <= self.loss + _SAME_LOSS * self.scale + scores.tie_at(self.loss, self.scale)
 
     def arrived(self, runs: xr.Dataset) -> np.ndarray:
         """The optimiser got there itself, and did not merely head that way."""
@@ -102,7 +104,7 @@ def _groups(names: list[str]) -> Iterator[list[tuple[str, ...]]]:
 
 def _between(start: float, end: float, way: np.ndarray) -> np.ndarray:
     """In a straight line or, over orders of magnitude, by equal factors."""
-    if start * end > 0 and not 1 / 30 < end / start < 30:
+    if start * end > 0 and not 1 / _FAR_APART < end / start < _FAR_APART:
         values = start * (end / start) ** way
     else:
         values = start * (1 - way) + end * way

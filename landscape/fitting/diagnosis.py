@@ -19,7 +19,7 @@ from landscape.results.records import dumped, run_records
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
 
-_BADLY_SCALED = 1e4
+_BADLY_SCALED = 1e4  # the ratio of sizes at which plain descent no longer gets there
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,17 @@ from landscape.kernels.spectrum import fourier_sums
 from landscape.problems.curves import columns_of, structure_of, waves_of
 from landscape.problems.problem import Problem
 
-STARTS_PER_WELL = 5
-MAX_FREQUENCIES = 20_000_000
+STARTS_PER_WELL = 5  # so that one is near its bottom
+MAX_FREQUENCIES = 20_000_000  # which bounds a scan's memory
 _MIN_FREQUENCIES = 256
-_BEYOND_AVERAGE_NYQUIST = 30
+_BEYOND_AVERAGE_NYQUIST = 30  # uneven points can show frequencies far above it
 _USUAL_FREQUENCIES = 4_000_000
 _AT_ONCE = 2**18
-_EVEN = 0.95
+_EVEN = 0.95  # the window function at which the points count as a grid
 _CLEARLY_BETTER = 30  # in χ²
+_EXACTLY_EVEN = 1e-9  # but for rounding
+_RIDGE = 1e-7  # which keeps the equations solvable where the sine vanishes at every point
+_UNCHANGED = 1e-6  # of a term that does not depend on the frequency
 
 
 def scannable_waves(problem: Problem) -> list[Wave]:
@@ -77,7 +80,7 @@ class Scan:
             abs(other.omega({**problem.start, name: 1.0})) for other in waves_of(problem) if other.frequency == name
         )
         step = 2 * np.pi / (STARTS_PER_WELL * reach * fastest / abs(wave.omega({**problem.start, name: 1.0})))
-        if nyquist and evenness > 1 - 1e-9:
+        if nyquist and evenness > 1 - _EXACTLY_EVEN:
             low, high = 0.0, nyquist
         else:
             wanted = max(np.pi / close, _BEYOND_AVERAGE_NYQUIST * average) * (1 if nyquist is None else 0.2)
@@ -139,7 +142,7 @@ class Scan:
             overlap, *shared = fourier_sums(x, strengths, middle, self.step, size, 1e-9)
             [doubled] = fourier_sums(2 * x, weight[None] ** 2, middle, self.step, size, 1e-9)
             # The 2 × 2 normal equations of a cosine and a sine, written with complex numbers.
-            even = total - sum(abs(item) ** 2 for item in shared) + 1e-7 * total
+            even = total - sum(abs(item) ** 2 for item in shared) + _RIDGE * total
             odd = doubled - sum(item**2 for item in shared)
             gain = 2 * (even * abs(overlap) ** 2 - (odd.conj() * overlap**2).real) / (even**2 - abs(odd) ** 2)
             left[begin : begin + size] = residual @ residual - gain
@@ -153,7 +156,7 @@ class Scan:
         pair = np.stack([point, point])
         pair[:, self.problem.index_of(str(self.wave.frequency))] = self.values(self.count * np.array([0.31, 0.47]))
         one, other = linear.design(pair)[1]
-        return one[:, np.abs(one - other).max(axis=0) <= 1e-6 * np.abs(one).max(axis=0)]
+        return one[:, np.abs(one - other).max(axis=0) <= _UNCHANGED * np.abs(one).max(axis=0)]
 
 
 def dips(values: np.ndarray, most: int) -> np.ndarray:

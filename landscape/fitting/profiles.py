@@ -16,7 +16,7 @@ from landscape.fitting.guesses import Guesser, within_bounds
 from landscape.formulas.centring import Centring
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.simplest import with_wrapped_phases
-from landscape.kernels.settle import Scales, is_bottomless
+from landscape.kernels.settle import NO_CHANGE, Scales, is_bottomless
 from landscape.planning.run_spec import PROBE_SIZE
 from landscape.planning.scales import measure_scales
 from landscape.problems.adapting import centred
@@ -115,7 +115,7 @@ class _Search:
                 target = source + step * int(np.prod(shape[axis + 1 :]))
                 trials = points[source]
                 trials[:, fixed] = points[target][:, fixed]
-                lower = _nan_last(self.evaluator.losses(trials)) < losses[target] - 1e-9 * self.scales.loss
+                lower = _nan_last(self.evaluator.losses(trials)) < losses[target] - NO_CHANGE * self.scales.loss
                 if lower.any():
                     points[target[lower]], losses[target[lower]] = self._settled(trials[lower])
                     improved.append(target[lower])

@@ -18,11 +18,13 @@ from landscape.results.schema import ARRIVED
 from landscape.results.shares import wilson_interval
 from landscape.sweep.evaluator import Evaluator
 
-CHANCE = 0.99
+CHANCE = 0.99  # with which the restarts are to find the best fit
 DETAILED = 30
 """How many of the best minima get errors and are checked for being aliases."""
-_MAX_SAFE_INTERVALS = 12
+_MAX_SAFE_INTERVALS = 12  # each takes hundreds of runs
 _TIED = 6.0  # in χ², which is odds of 20 to 1
+_RANK = 1e-12  # of the greatest singular value. A smaller one is a loose direction
+_SAME_WELL = 0.7  # of a well's width
 
 
 def with_report(result: xr.Dataset, mapper: BasinMapper) -> xr.Dataset:
@@ -132,7 +134,7 @@ def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np
         return errors
     size = np.maximum(np.abs(slopes).max(axis=0), 1e-290)
     _, strengths, directions = np.linalg.svd(slopes / size, full_matrices=False)
-    kept = strengths > 1e-12 * strengths[0]
+    kept = strengths > _RANK * strengths[0]
     variance = max(loss, 0) * len(slopes) / (len(slopes) - kept.sum())
     errors[free] = np.sqrt(variance * ((directions[kept] / strengths[kept, None]) ** 2).sum(axis=0)) / size
     return errors
@@ -147,8 +149,8 @@ def _aliases(x: np.ndarray, omegas: np.ndarray) -> np.ndarray:
     for index, own in enumerate(ordered):
         for better in np.flatnonzero(alias_of[:index] < 0):
             gaps = np.stack([np.abs(own[:, None] - ordered[better]), own[:, None] + ordered[better]])
-            same = (gaps[0] < 0.7 * well).any(axis=1)
-            echo = ((window(x, gaps) > alike) & (gaps > 0.7 * well)).any(axis=(0, 2))
+            same = (gaps[0] < _SAME_WELL * well).any(axis=1)
+            echo = ((window(x, gaps) > alike) & (gaps > _SAME_WELL * well)).any(axis=(0, 2))
             if (same | echo).all() and not same.all():
                 alias_of[index] = better
                 break

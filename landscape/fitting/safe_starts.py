@@ -12,6 +12,8 @@ REACH = 1000
 """How far a start is tried, in the parameter's own units, unless ten times its size is further."""
 _CHECKS = 200  # starts, spread evenly, with which each side is checked for holes
 _WORK = 3e4  # starts at a time for each side × rows of data
+_FIRST_DISTANCE = 0.03  # units, within which no start should fail
+_MIN_INTERVAL = 1e-3  # units. With a hole nearer than this, no start is called safe
 
 
 def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarray]:
@@ -45,7 +47,7 @@ def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarra
         works[lines] = np.where(failed, works[lines, None], distances).max(axis=1)
         fails[lines] = np.where(failed, distances, fails[lines, None]).min(axis=1)
 
-    ladder = np.geomspace(np.minimum(0.03 * unit, reach) + 1e-300, reach + 1e-300, 8 + 3 * lanes, axis=1)
+    ladder = np.geomspace(np.minimum(_FIRST_DISTANCE * unit, reach) + 1e-300, reach + 1e-300, 8 + 3 * lanes, axis=1)
     for rungs in np.array_split(ladder, 1 if lanes > 4 else 4, axis=1):
         if len(lines := np.flatnonzero(np.isinf(fails) & (works < reach))):
             narrow(lines, rungs[lines])
@@ -59,7 +61,7 @@ def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarra
         distances = np.outer(works[lines], np.arange(1, count + 1) / (count + 0.5))
         holes = np.where(arrive(lines, distances), np.inf, distances).min(axis=1)
         lines, holes = lines[np.isfinite(holes)], holes[np.isfinite(holes)]
-        works[lines], fails[lines] = np.where(holes > 1e-3 * unit[lines], holes / 2, 0), holes
+        works[lines], fails[lines] = np.where(holes > _MIN_INTERVAL * unit[lines], holes / 2, 0), holes
         lines = lines[works[lines] > 0]
 
     ends = np.full((2, 2, len(best)), np.nan)

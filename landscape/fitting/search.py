@@ -30,17 +30,21 @@ from landscape.sweep.stepping import Runs
 from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import rows_of
 
-MAX_FREE_PARAMETERS = 40
+MAX_FREE_PARAMETERS = 40  # beyond which random guesses say nothing
 # Each count is so much work divided by the rows of data, between a least and a most.
 _GUESSES = (2e6, 1024, 8192)
 _SCANNED = (6e6, 66, 8192)
 _SAMPLED = (2e5, 16, 512)
 _MAPPED = (6e5, 33, 2048)
 _REFINED = (5e4, 4, 64)
-_SCREENED_ROWS = 1000
+_SCREENED_ROWS = 1000  # enough to rank guesses
 _MAX_ROUNDS = 8
-_STEPS = 150
-_LAST_STEPS = 5000
+_STEPS = 150  # of lm, which settle most runs
+_LAST_STEPS = 5000  # for the leaders, which may lie in long valleys
+_NO_GAIN = 1e-6  # of the best loss, in a round that ends the search
+_EXACT = 1e-24  # of the data's mean square: all that is left of an exact fit
+_SAME_LOSS = 1e-9  # relative, between two ends in one minimum
+_ORDINARY = 100  # times a parameter's likely size. Beyond it, the fit may be running away
 
 
 class SearchResult(NamedTuple):
@@ -98,7 +102,7 @@ class _Search:
         for number in range(_MAX_ROUNDS):
             before = self._leaders(1)[1][0]
             self._improve(number)
-            settled = self._leaders(1)[1][0] > before - 1e-6 * abs(before)
+            settled = self._leaders(1)[1][0] > before - _NO_GAIN * abs(before)
             if len(guesser.nonlinear) <= 1 or (settled and number >= len(guesser.nonlinear) // 3):
                 break
         self._refine(self._leaders(4)[0], _LAST_STEPS * _REFINED[1] // max(_REFINED[1], len(problem.data[1]) // 1000))
@@ -218,8 +222,8 @@ class _Search:
         sound = np.isfinite(losses) & np.isfinite(points).all(axis=1)
         order = np.argsort(losses[sound], kind="stable")
         points, losses = points[sound][order], losses[sound][order]
-        rounding = 1e-24 * np.mean((self.problem.data[1] / (self.problem.data[2:] or [1])[0]) ** 2)
-        group = np.cumsum(np.diff(losses, prepend=-np.inf) > 1e-9 * np.abs(losses) + rounding)
+        rounding = _EXACT * np.mean((self.problem.data[1] / (self.problem.data[2:] or [1])[0]) ** 2)
+        group = np.cumsum(np.diff(losses, prepend=-np.inf) > _SAME_LOSS * np.abs(losses) + rounding)
         usual = np.array([self.guesser.magnitudes[name] for name in self.problem.layout.names])
         size = np.abs(np.log((np.abs(self.centring.to_centred(points)) + 1e-3 * usual) / usual)).sum(axis=1)
         ranked = np.lexsort([size, group])
@@ -230,7 +234,7 @@ class _Search:
         leaders = self._leaders(self.runs)[0]  # all of them, since a runaway can end at any number of losses
         usual = np.array([self.guesser.magnitudes[name] for name in self.problem.layout.names])
         solved = np.isin(self.problem.layout.names, self.guesser.linear.coefficients)
-        return leaders[(np.abs(leaders) <= 100 * usual)[:, solved].all(axis=1).argmax()]
+        return leaders[(np.abs(leaders) <= _ORDINARY * usual)[:, solved].all(axis=1).argmax()]
 
     def _record(self, fair: np.ndarray, space: int, scanned: bool) -> dict[str, Any]:
         guesser = self.guesser

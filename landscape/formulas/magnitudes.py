@@ -19,7 +19,7 @@ Form = dict[object, float]
 _SUMS = ("add", "subtract", "negative")
 _ALIKE = ("add", "subtract", "minimum", "maximum", "hypot")
 _ANY_ARGUMENT = ("log", "log2", "log10", "sign")
-_WEAK = 1e-3
+_WEAK = 1e-3  # the weight of an equation that only breaks ties
 
 
 def offsets(model: Structure) -> dict[str, Node]:

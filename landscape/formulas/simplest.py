@@ -16,6 +16,8 @@ from landscape.formulas.waves import Wave
 Values = dict[str, np.ndarray]
 
 _POINTS_CHECKED = 256
+_SAME_PREDICTION = 1e-8  # of the data's spread, which allows for a large phase's rounding
+_SAME = 1e-9  # relative, for costs and penalties that a rewriting only rounds
 
 
 def simplest_form(model: Structure, centring: Centring, points: np.ndarray, loss_scale: float) -> np.ndarray:
@@ -53,7 +55,9 @@ class _Rewriter:
         self.columns = {
             name: column[checked, None] for name, column in (columns | {CENTRED_X: x - centring.centre}).items()
         }
-        self.tolerance = 1e-8 * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else np.ones((len(checked), 1)))
+        self.tolerance = (
+            _SAME_PREDICTION * np.sqrt(loss_scale) * (sigma[0][checked, None] if sigma else np.ones((len(checked), 1)))
+        )
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
         self.spacing, self.penalty, self.bounds = _spacing(x), model.penalty, model.bounds
         phases = {wave.phase for wave in waves}
@@ -67,7 +71,7 @@ class _Rewriter:
             before = cost.copy()
             for trial in self._rewritings(values):
                 new_cost = self._cost(trial)
-                change = np.where(np.isclose(new_cost, cost, rtol=1e-9, atol=0), 0, np.sign(new_cost - cost))
+                change = np.where(np.isclose(new_cost, cost, rtol=_SAME, atol=0), 0, np.sign(new_cost - cost))
                 if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
                     continue
                 rows = rows[self._is_allowed(trial, values)[rows]]
@@ -97,7 +101,7 @@ class _Rewriter:
             allowed &= (inside[0] & inside[1]) | (trial[name] == values[name])
         if self.penalty:
             new, old = (on_host(self.penalty, item) for item in (trial, values))
-            allowed &= np.isclose(new, old, rtol=1e-9, atol=0)
+            allowed &= np.isclose(new, old, rtol=_SAME, atol=0)
         return allowed
 
     def _cost(self, values: Values) -> np.ndarray:

@@ -27,7 +27,7 @@ from landscape.results import schema
 from landscape.results.boxes import Boxes
 
 MAX_BLOCKS = 10_000_000
-_BEST_COMPRESSION = 20
+_BEST_COMPRESSION = 20  # no sweep is expected to shrink by more
 _COORDINATE_CHUNK = 2**20
 
 Fingerprint = Mapping[str, str]

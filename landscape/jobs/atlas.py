@@ -78,7 +78,19 @@ class Atlas:
         )
 
     def chart(self, axes: Mapping[str, Any] | None = None) -> "Chart":
-        """The map of these values of the atlas's axes, or of its own. Nothing is run until it is asked for."""
+        """One map of the atlas. None of its runs is made until they are asked for.
+
+        Args:
+            axes: Other values of the atlas's axes. By default, its own.
+
+        Returns:
+            A `Chart`. Its `stages()` are ever finer results, and `finished()` is the last of those.
+
+        >>> import landscape as ls
+        >>> atlas = ls.Atlas(ls.sinusoid(), {"b": np.linspace(0.6, 2, 200)}, ls.Descent("sgd", 0.01, momentum=0.7))
+        >>> atlas.chart({"b": [1.0, 1.2]}).finished().basin.values.tolist()
+        [0, 0]
+        """
         plan = self.whole.plan
         whole = plan.axes.values
         part = plan.axes if axes is None else _grid(self.problem, axes)
@@ -144,9 +156,18 @@ class Chart:
         return axes.dataset({"loss": losses})["loss"]
 
     def follow(self, start: Mapping[str, float]) -> xr.Dataset:
-        """One labelled run with its path, and a curve's fit on the way.
+        """Make one run by the map's own arithmetic, so that even a chaotic one ends where its cell says.
 
-        It does the map's own arithmetic, to the last bit, so even a chaotic run ends where its cell says.
+        Args:
+            start: One value for each axis.
+
+        Returns:
+            The labelled run with its path, and a curve's fit on the way.
+
+        >>> import landscape as ls
+        >>> atlas = ls.Atlas(ls.sinusoid(), {"b": np.linspace(0.6, 2, 200)}, ls.Descent("sgd", 0.01, momentum=0.7))
+        >>> atlas.chart().follow({"b": 1.2}).path_params.sel(parameter="b").values[[0, -1]].round(3).tolist()
+        [1.2, 1.0]
         """
         plan, problem = self.plan, self.plan.problem
         if start.keys() != plan.axes.values.keys():

@@ -28,6 +28,7 @@ SCAN = 1024
 MAX_BRACKETS = 2000  # a fractal boundary has no end of them
 _RUNS_PER_ROUND = 512
 _ROUNDS, _ROUNDS_WITH_SEEDS = 12, 3
+_TOLERANCE = 1e-6  # of the range, unless one is given
 
 
 def boundary(
@@ -77,7 +78,7 @@ def boundary(
         return by_start(outcomes(mapper.basins_of(rows["sighting"]), rows["status"]))
 
     values, cell = scan, float(np.diff(scan).min())
-    finest = (tolerance or 1e-6 * float(np.ptp(scan)), 2 * float(np.finfo(mapper.plan.descender.dtype).eps))
+    finest = (tolerance or _TOLERANCE * float(np.ptp(scan)), 2 * float(np.finfo(mapper.plan.descender.dtype).eps))
     for _ in range(_ROUNDS_WITH_SEEDS if seeds else _ROUNDS):
         fresh = _next_starts(values, outcome(), cell, finest, bool(seeds))
         if not len(fresh):

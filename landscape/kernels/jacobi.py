@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-MAX_ROWS = 6
-_MAX_SWEEPS = 12
+MAX_ROWS = 6  # for more, it takes too long to compile
+_MAX_SWEEPS = 12  # it converges quadratically, in about five
 
 Entries = dict[tuple[int, int], jax.Array]
 """Those on and above the diagonal."""

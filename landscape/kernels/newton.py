@@ -14,7 +14,7 @@ import numpy as np
 from jax import lax
 
 from landscape.kernels.objective import Objective
-from landscape.kernels.settle import Scales, loss_scale_at
+from landscape.kernels.settle import NO_CHANGE, Scales, loss_scale_at
 from landscape.optimisers.linalg import damped_solution
 from landscape.problems.curves import LeastSquares
 
@@ -22,8 +22,15 @@ from landscape.problems.curves import LeastSquares
 _DAMPINGS = np.array([0, 1e-12, 1e-8, 1e-4, 0.1, 10, 0, 1e-12, 1e-12])
 _LENGTHS = np.array([1, 1, 1, 1, 1, 1, 0.3, 3, 7])
 TRIALS = len(_LENGTHS)
-_MAX_STEPS = 60
+_MAX_STEPS = 60  # a flat bottom takes a few dozen
 _EPSILON = np.finfo(float).eps
+_MIN_CAUTION = 1e-6  # four refusals in a row
+_NOTHING = 1e-30  # of a scale: it only keeps a division finite
+_MIN_EIGENVALUE = 1e-15  # with a unit diagonal, any smaller one is rounding
+_NUDGE = 1e-9  # so small that the loss is a parabola over it, and large enough to round anew
+_BOLDER = 10  # after an accepted step
+_WARIER = 30  # after a refused one
+_EXACT = 1e-28  # of the loss's scale: the square of a residual's rounding
 
 
 class NewtonResult(NamedTuple):
@@ -70,7 +77,7 @@ def _minimise(objective: Objective, trials: jax.Array, held: jax.Array, data: An
     """From the best of these points."""
 
     def goes_on(search: _Search) -> jax.Array:
-        is_sound = (search.caution > 1e-6) & (search.bottom.noise <= search.most_noise)
+        is_sound = (search.caution > _MIN_CAUTION) & (search.bottom.noise <= search.most_noise)
         return ~search.bottom.converged & (search.steps < _MAX_STEPS) & is_sound
 
     endless = jnp.full((), jnp.inf, float)
@@ -96,34 +103,34 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     point, loss = jnp.where(accepted, trials[best], before.point), jnp.where(accepted, losses[best], before.loss)
 
     here = point[free]
-    size = jnp.where((here != 0) & (abs(here) < 1e-30 * scales.unit), abs(here), jnp.maximum(abs(here), scales.unit))
+    size = jnp.where((here != 0) & (abs(here) < _NOTHING * scales.unit), abs(here), jnp.maximum(abs(here), scales.unit))
     gradient, hvp = jax.linearize(jax.grad(lambda at: loss_at(point.at[free].set(at))), here)
     low, high = objective.limits[:, free]
     moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
 
     def improved(basis: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
         hessian = jax.vmap(hvp)(basis) @ basis.T
-        balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + 1e-30 * scales.loss)
+        balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + _NOTHING * scales.loss)
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
-        return (vectors.T * lax.rsqrt(jnp.maximum(abs(values), 1e-15))[:, None] * balance) @ basis, hessian
+        return (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis, hessian
 
     basis, (hessian, _) = lax.scan(improved, jnp.diag(moves), length=2)
     slopes, diagonal, scale = basis @ gradient, abs(jnp.diag(hessian)), loss_scale_at(loss, scales)
-    lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + 1e-30 * scale)).sum(axis=1)
+    lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + _NOTHING * scale)).sum(axis=1)
     steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
     noise = _noise(objective, data, loss, scales, _EPSILON * (abs(here) / size * jnp.sqrt(diagonal)).sum())
     # Terms can also cancel within a model, as in 1 − exp(−x). A fourth difference is nothing but rounding.
-    nearby = jax.vmap(loss_at)(point * (1 + 1e-9 * np.outer(np.arange(-2, 3), objective.is_free)))
+    nearby = jax.vmap(loss_at)(point * (1 + _NUDGE * np.outer(np.arange(-2, 3), objective.is_free)))
     noise = jnp.fmax(noise, jnp.nan_to_num(abs(nearby @ np.array([1, -4, 6, -4, 1])) / 16, posinf=0))
 
-    caution = jnp.where(accepted, jnp.minimum(10 * search.caution, 1), search.caution / 30)
+    caution = jnp.where(accepted, jnp.minimum(_BOLDER * search.caution, 1), search.caution / _WARIER)
     # A family's slope and curvature are both rounding, so what is left is judged without that direction.
     left = (slopes**2 / (1 + _DAMPINGS[1] * lengths)).sum() / 2
-    converged = (left <= 10 * noise + 1e-28 * scale) & (gain <= noise + 1e-28 * scale) & jnp.isfinite(loss)
+    converged = (left <= 10 * noise + _EXACT * scale) & (gain <= noise + _EXACT * scale) & jnp.isfinite(loss)
     caution = jnp.where(jnp.isfinite(left + loss), caution, 0)
     trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
     bottom = NewtonResult(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
-    most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, 1e-9 * scale), search.most_noise)
+    most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, NO_CHANGE * scale), search.most_noise)
     return _Search(bottom, trials, (slopes**2).sum() / 2, caution, search.steps + 1, most_noise)
 
 

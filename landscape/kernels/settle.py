@@ -23,15 +23,15 @@ from landscape.kernels.objective import Objective
 Eigh = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 _lapack_eigh = partial(jnp.linalg.eigh, symmetrize_input=False)
 
-MAX_STEPS = 600
+MAX_STEPS = 600  # a curved valley takes a few hundred
 
 # Changes of loss, as shares of the loss's scale.
 NO_CURVATURE = 1e-10
-NO_SLOPE = 1e-12
-CONVERGED = 1e-24
-ROUNDING = 1e-13
-LEVEL = 1e-6
-NO_CHANGE = 1e-3 * LEVEL
+NO_SLOPE = 1e-12  # over the parameters' own size
+CONVERGED = 1e-24  # the Newton decrement at which a point has about twelve digits
+ROUNDING = 1e-13  # what a sum over many rows may lose
+LEVEL = 1e-6  # too little to matter to any fit
+NO_CHANGE = 1e-3 * LEVEL  # far too little, and still well above rounding
 STILL = 0.01  # of the parameters' units
 _SOON = 300  # lags. Momentum was seen to be thrown out of a valley only where it met its limit within 30
 
@@ -39,7 +39,22 @@ _SOON = 300  # lags. Momentum was seen to be thrown out of a valley only where i
 # the loss's scale. Whether a minimum lies further on is for a quicker method to find.
 RUNAWAY_DOUBLINGS = 4
 RUNAWAY_GAIN = 1e-4
-UNBOUNDED = 1e12
+UNBOUNDED = 1e12  # times its first size, at which a flow is given up
+_POOR_FIT = 1e-3  # of a loss's height, that is added to its scale
+_LAST_DIGITS = 1e-15  # a few roundings of float64
+_GROWN = 100  # times its first size, before a flow can be called bottomless
+_STILL_FALLING = 0.02  # of its depth, gained in the last doubling
+_SINGULAR = 1e-7  # a determinant, with a unit diagonal, at which half the digits are gone
+_RIDGE = 1e-3  # the least downward curvature, over the parameters' size, that parts two basins
+_SLIGHT = 0.1  # of a step's squared length. A longer nudge could itself change wells
+_MAX_MISFIT = 0.25  # of the gradient, squared, against the gain that a step expects
+_AIMED_MISFIT = 0.1  # dt is steered towards this, well short of a refusal
+_MIN_PACE = 1.2  # how fast dt may grow after a refusal
+_MAX_PACE = 10  # and after a long run of accepted steps
+_EIGENVALUE_ERROR = 1e-14  # of the diagonal entries that an eigenvector mixes
+_DIMINISHING = 0.9  # of the last doubling's gain
+_ARRIVED = 1e-12  # of each parameter's size, which leaves it a few digits of rounding
+_MAX_STALLS = 30  # refusals enough to shrink dt to nothing
 
 
 class Scales(NamedTuple):
@@ -106,15 +121,15 @@ class Flow(NamedTuple):
     """The most that dt may grow by. A refused step lowers it, or the next would overreach in the same way."""
     steps: Any
     stalls: Any
-    """Steps in a row that lowered neither the loss nor, by much, what is left to gain."""
+    """Consecutive steps that neither lowered the loss nor halved the Newton decrement."""
     least_left: Any
     growth: Growth
-    watch: FlowClock
+    clock: FlowClock
     runaway: Any
     done: Any
 
 
-def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: FlowClock | None = None) -> Flow:
+def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, clock: FlowClock | None = None) -> Flow:
     """Flows at these points. Their first step goes nowhere, and only fills in the derivatives."""
     runs, count = len(points), len(free)
 
@@ -131,12 +146,12 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: FlowC
         eigenvectors=full(np.eye(count), count, count),
         pinned=full(False, count),
         dt=full(1.0),
-        pace=full(10.0),
+        pace=full(float(_MAX_PACE)),
         steps=full(0),
         stalls=full(0),
         least_left=full(np.inf),
         growth=growth,
-        watch=idle_clock(runs) if watch is None else jax.tree.map(np.array, watch),
+        clock=idle_clock(runs) if clock is None else jax.tree.map(np.array, clock),
         runaway=full(False),
         done=~np.isfinite(points).all(axis=1),
     )
@@ -144,26 +159,26 @@ def unstarted(points: np.ndarray, free: np.ndarray, scales: Scales, watch: FlowC
 
 def loss_scale_at(loss: Any, scales: Scales) -> Any:
     """Rounding grows with the loss, so a very poor fit is judged on a coarser scale."""
-    return scales.loss + 1e-3 * abs(loss - scales.floor)
+    return scales.loss + _POOR_FIT * abs(loss - scales.floor)
 
 
 def rounding_at(loss: Any, scales: Scales) -> Any:
     """The least change of the loss that is surely no rounding."""
-    return ROUNDING * scales.loss + 1e-15 * abs(loss) + scales.grain * abs(loss - scales.floor) ** 0.5
+    return ROUNDING * scales.loss + _LAST_DIGITS * abs(loss) + scales.grain * abs(loss - scales.floor) ** 0.5
 
 
 def is_bottomless(flow: Flow, scales: Scales) -> np.ndarray:
     """Whether a flow that never came to rest was still gaining a good part of its depth with each doubling."""
     gave_up = (flow.steps >= MAX_STEPS) | (flow.growth.factor > UNBOUNDED / 2)
     depth = scales.floor - flow.loss
-    return gave_up & (flow.growth.factor > 100) & (depth > 0) & (flow.growth.gain > 0.02 * depth)
+    return gave_up & (flow.growth.factor > _GROWN) & (depth > 0) & (flow.growth.gain > _STILL_FALLING * depth)
 
 
 @np.errstate(all="ignore")
 def is_ill_conditioned(flow: Flow) -> np.ndarray:
     """Whether parameters are so nearly interchangeable that a tiny error of the gradient moves its zero far."""
     size = np.sqrt(np.abs(np.diagonal(flow.hessian, axis1=1, axis2=2)))
-    return ~(np.abs(np.linalg.det(flow.hessian / size[:, None] / size[:, :, None])) > 1e-7)
+    return ~(np.abs(np.linalg.det(flow.hessian / size[:, None] / size[:, :, None])) > _SINGULAR)
 
 
 def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array], eigh: Eigh = _lapack_eigh) -> Flow:
@@ -182,7 +197,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     free, first = objective.free, flow.steps == 0
     slopes, stiffness, bend = _live_directions(flow, free, scales)
     # On a ridge a small error decides the outcome, so steps stay short against the time it takes to slide off.
-    sliding = (bend < -1e-3) & (slopes**2 / stiffness > CONVERGED * scales.loss)
+    sliding = (bend < -_RIDGE) & (slopes**2 / stiffness > CONVERGED * scales.loss)
     flow = flow._replace(dt=jnp.minimum(flow.dt, 0.5 / jnp.where(sliding, stiffness, 0).max()))
     damping = stiffness + 1 / flow.dt
     along = -slopes / damping
@@ -213,7 +228,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
     up_the_wall = surprise_in(differentiate(objective, point_after(along), data)[free] * scales.metric)
     nudge = jnp.where(flow.eigenvalues * spanned > 3, -up_the_wall / damping, 0)
-    slight = ((shift(nudge) / scales.unit) ** 2).sum() < 0.1 * ((shift(along) / scales.unit) ** 2).sum()
+    slight = ((shift(nudge) / scales.unit) ** 2).sum() < _SLIGHT * ((shift(along) / scales.unit) ** 2).sum()
     point = point_after(along + jnp.where(slight, nudge, 0))
 
     loss, gradient, hessian = objective.derivatives(point, data)
@@ -228,13 +243,15 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
     eigenvalues, eigenvectors = eigh(jnp.where(finite, hessian, 0))
 
-    no_rise = loss <= flow.loss + 1e-6 * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
-    accepted = finite & (first | ((misfit <= 0.25) & no_rise))
+    no_rise = loss <= flow.loss + LEVEL * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
+    accepted = finite & (first | ((misfit <= _MAX_MISFIT) & no_rise))
 
     dt = jnp.where(
-        accepted, flow.dt * jnp.clip((0.1 / misfit) ** 0.2, 0.8, flow.pace), spanned / jnp.where(flow.stalls, 4, 2)
+        accepted,
+        flow.dt * jnp.clip((_AIMED_MISFIT / misfit) ** 0.2, 0.8, flow.pace),
+        spanned / jnp.where(flow.stalls, 4, 2),
     )
-    pace = jnp.where(accepted, jnp.minimum(1.2 * flow.pace, 10), 1.2)
+    pace = jnp.where(accepted, jnp.minimum(_MIN_PACE * flow.pace, _MAX_PACE), _MIN_PACE)
     dt = jnp.where(first, 1 / jnp.maximum(abs(eigenvalues).max(), LEVEL * scales.loss / _reach_squared(scales)), dt)
 
     moved = flow._replace(
@@ -246,7 +263,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         eigenvectors=eigenvectors,
         pinned=pinned,
     )
-    moved = moved._replace(watch=_watched(flow, moved, free, slopes, stiffness, scales))
+    moved = moved._replace(clock=_ticked(flow, moved, free, slopes, stiffness, scales))
     new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), moved, flow)
     stalls = jnp.where(accepted & ~(loss >= flow.loss), 0, flow.stalls + 1)
     new = new._replace(dt=jnp.fmin(dt, 1e150), pace=pace, steps=flow.steps + 1, stalls=stalls)
@@ -255,24 +272,24 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     return _take_stock(new, free, scales)
 
 
-def _watched(
+def _ticked(
     flow: Flow, moved: Flow, free: np.ndarray, slopes: jax.Array, stiffness: jax.Array, scales: Scales
 ) -> FlowClock:
     """After a step, which takes as long as the true flow needs for it along its slowest direction."""
-    watch, first = flow.watch, flow.steps == 0
+    clock, first = flow.clock, flow.steps == 0
     slowest = jnp.where(slopes != 0, stiffness, jnp.inf).min()
     duration = jnp.where(first | jnp.isinf(slowest), 0, jnp.log1p(slowest * flow.dt) / slowest)
-    time = watch.time + duration
-    left = jnp.maximum(watch.deadlines - watch.time, 0)[:, None]
+    time = clock.time + duration
+    left = jnp.maximum(clock.deadlines - clock.time, 0)[:, None]
     # Each direction gains its slope² for a while, and then nothing more.
     gained = (slopes**2 / (2 * stiffness + 1 / left)).sum(axis=1)
-    by_then = jnp.where(time < watch.deadlines, moved.loss, jnp.fmax(flow.loss - gained, moved.loss))
-    losses = jnp.where(first | (watch.time < watch.deadlines), by_then, watch.losses)
-    is_fast = watch.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
-    parts = (first | (time < watch.deadlines[1])) & ((moved.eigenvalues.max() > watch.stable) | is_fast)
-    parting = jnp.fmax(watch.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
-    is_thrown = watch.is_thrown | parts & (is_fast | (watch.time < _SOON * watch.lag))
-    return watch._replace(time=time, losses=losses, parting=parting, is_thrown=is_thrown)
+    by_then = jnp.where(time < clock.deadlines, moved.loss, jnp.fmax(flow.loss - gained, moved.loss))
+    losses = jnp.where(first | (clock.time < clock.deadlines), by_then, clock.losses)
+    is_fast = clock.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
+    parts = (first | (time < clock.deadlines[1])) & ((moved.eigenvalues.max() > clock.stable) | is_fast)
+    parting = jnp.fmax(clock.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
+    is_thrown = clock.is_thrown | parts & (is_fast | (clock.time < _SOON * clock.lag))
+    return clock._replace(time=time, losses=losses, parting=parting, is_thrown=is_thrown)
 
 
 def _reach_squared(scales: Scales) -> jax.Array:
@@ -287,7 +304,7 @@ def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.
     size = jnp.maximum(abs(flow.point[free]), scales.unit) / scales.metric
     reach = 1 / (abs(flow.eigenvectors) / size[:, None]).max(axis=0)
     slopes = (flow.eigenvectors * flow.gradient[:, None]).sum(axis=0)
-    noise = 1e-14 * (flow.eigenvectors**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
+    noise = _EIGENVALUE_ERROR * (flow.eigenvectors**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
     scale = loss_scale_at(flow.loss, scales)
     bend = jnp.where(abs(flow.eigenvalues) > noise, flow.eigenvalues * reach**2 / scale, 0)
     dead = (abs(bend) < NO_CURVATURE) & (abs(slopes) * reach < NO_SLOPE * scale)
@@ -306,7 +323,7 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
     factor = (abs(here) / growth.first_size).max()
     gain = (growth.loss - flow.loss) / jnp.log2(factor / growth.factor)
     doubled = Growth(
-        growth.first_size, factor, flow.loss, gain, jnp.where(gain < 0.9 * growth.gain, growth.streak + 1, 0)
+        growth.first_size, factor, flow.loss, gain, jnp.where(gain < _DIMINISHING * growth.gain, growth.streak + 1, 0)
     )
     growth = jax.tree.map(lambda a, b: jnp.where(factor >= 2 * growth.factor, a, b), doubled, growth)
     levelled = (growth.streak >= RUNAWAY_DOUBLINGS) & (growth.gain < RUNAWAY_GAIN * scales.loss)
@@ -317,9 +334,11 @@ def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
     )
     # With no curvature, as at an inflection, there is nothing left to gain well before there is no way left to go.
     way_to_go = scales.metric * (flow.eigenvectors * (slopes / stiffness)).sum(axis=1)
-    arrived = (abs(way_to_go) <= 1e-12 * jnp.maximum(abs(here), scales.unit)).all()
+    arrived = (abs(way_to_go) <= _ARRIVED * jnp.maximum(abs(here), scales.unit)).all()
     converged = ((left_to_gain < CONVERGED) & arrived) | (
         (left_to_gain < rounding_at(flow.loss, scales) / scale) & (flow.stalls >= 3)
     )
-    hopeless = ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= 30) | (flow.steps >= MAX_STEPS)
+    hopeless = (
+        ~jnp.isfinite(flow.loss) | (factor > UNBOUNDED) | (flow.stalls >= _MAX_STALLS) | (flow.steps >= MAX_STEPS)
+    )
     return flow._replace(growth=growth, runaway=levelled & ~converged, done=converged | levelled | hopeless)

@@ -16,9 +16,13 @@ from landscape.kernels.evaluate import differentiate
 from landscape.kernels.objective import Objective
 from landscape.kernels.settle import Scales
 
-_DILATION = 3.0
+_DILATION = 3.0  # by which space shrinks across a kink
 _FIRST_STEP = 1e-4  # of the parameters' units
 _WALL = 1e3  # the slope beyond a bound, in loss scales for each unit
+_ROUNDING = 1e-13  # of a parameter's size
+_COLLAPSED = 1e-14  # the length of a direction once space has shrunk to rounding
+_SHORTER = 0.9  # after a line that took one stride
+_LONGER = 1.2  # with each further stride along a line
 
 
 class ShorState(NamedTuple):
@@ -65,14 +69,14 @@ def _step(objective: Objective, data: Any, scales: Scales, state: ShorState) -> 
     shrunk = state.basis - (1 - 1 / _DILATION) * (state.basis * across).sum(axis=1)[:, None] * across
     direction = (shrunk * _unit_vector((shrunk * gradient[:, None]).sum(axis=0))).sum(axis=1)
     # Once rounding stops it, it goes on shrinking space, and lengthens its stride to match.
-    tiny = (abs(move) <= 1e-13 * jnp.maximum(abs(point[free]) / scales.unit, 1)).all()
-    tiny = (tiny | (abs(state.direction).max() < 1e-14)) & state.direction.any()
+    tiny = (abs(move) <= _ROUNDING * jnp.maximum(abs(point[free]) / scales.unit, 1)).all()
+    tiny = (tiny | (abs(state.direction).max() < _COLLAPSED)) & state.direction.any()
 
-    stride = state.stride * jnp.where(state.strides > 0, 1, 0.9)
+    stride = state.stride * jnp.where(state.strides > 0, 1, _SHORTER)
     new_line = ShorState(
         point, shrunk, gradient, direction, stride, 0, state.anchor, state.pull, tiny | ~direction.any()
     )
-    stride = state.stride * jnp.where(state.strides > 1, 1.2, 1)
+    stride = state.stride * jnp.where(state.strides > 1, _LONGER, 1)
     further = state._replace(point=point, stride=stride, strides=state.strides + 1)
     refused = state._replace(stride=state.stride / 2, done=tiny | ~state.direction.any())
     finite = jnp.isfinite(gradient).all()

@@ -11,17 +11,25 @@ from landscape.labels import kinks
 from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, grouped, loss_cells
 from landscape.labels.principal import WEAK, principal_directions
 from landscape.labels.profiler import ValleyProfiler
+from landscape.labels.tolerances import LIKELY, SURE
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.minimise import follow_flow, minimise_shor
 from landscape.sweep.tiles import rows_of
 
 _NEAR = 0.05  # of the parameters' size: the first distance along a ray
-_LONGER, _HIGHEST_POWER = 1.7, 6.5
+_LONGER = 1.7  # from one distance to the next
+_HIGHEST_POWER = 6.5  # of the distance, by which a saddle may fall
 _DISTANCES = _NEAR * _LONGER ** np.arange(16)
 _DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _VAST = 1e15  # units
 _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
+_NEAR_KINK = 1e-6  # units: about as close as a flow gets before it stalls
+_NULL_SLOPES = 1e3  # times the rounding, that a null direction's slope may be
+_TEST_HEIGHT = 1e5  # roundings, at which a minimum's walls are checked against its Hessian
+_LOPSIDED = 0.75  # of the rise that the Hessian foretells
+_SLID_OFF = 16  # times its size, beyond which a walk has left its kink
+_INVOLVED = 1e-3  # the share of a null direction at which a parameter takes part in it
 
 
 class _Shape(NamedTuple):
@@ -46,10 +54,10 @@ class Certifier:
     """Of the flow."""
 
     @np.errstate(all="ignore")
-    def certify(self, points: np.ndarray, watch: FlowClock | None = None) -> CriticalPoint:
+    def certify(self, points: np.ndarray, clock: FlowClock | None = None) -> CriticalPoint:
         """Settle from each point, and certify the end."""
         evaluator, scales = self.evaluator, self.scales
-        flow = follow_flow(evaluator, points, scales, self.most_steps, watch)
+        flow = follow_flow(evaluator, points, scales, self.most_steps, clock)
         shape = self._shape(flow)
         singular = np.asarray(shape.null.any(axis=1))
         verdicts = [
@@ -60,11 +68,11 @@ class Certifier:
         ]
         status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], DOUBTFUL).astype(np.int8)
         loose, sharpness = np.zeros(flow.gradient.shape, bool), flow.eigenvalues.max(axis=1)
-        rest = CriticalPoint(status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, flow.watch)
+        rest = CriticalPoint(status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, flow.clock)
         # A flow that gave up says nothing of where the optimiser goes next.
-        gave_up = ~shape.is_still & ~flow.runaway & (flow.watch.time < flow.watch.deadlines[:, 1])
-        rest.watch.parting[gave_up] = np.fmax(rest.watch.parting, flow.loss)[gave_up]
-        rest.watch.losses[gave_up, 1] = -np.inf
+        gave_up = ~shape.is_still & ~flow.runaway & (flow.clock.time < flow.clock.deadlines[:, 1])
+        rest.clock.parting[gave_up] = np.fmax(rest.clock.parting, flow.loss)[gave_up]
+        rest.clock.losses[gave_up, 1] = -np.inf
 
         # Beyond this, the parts of a Hessian can overflow, and leave it looking sound.
         on_edge = (status == Status.MINIMUM) & (
@@ -76,7 +84,7 @@ class Certifier:
         if evaluator.objective.may_have_kinks:
             stuck = (status == DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
             stuck = np.flatnonzero(stuck & ~flow.runaway)
-            self._try_kinks(rest, stuck[kinks.is_on_kink(evaluator, scales, flow.point[stuck], within=1e-6)])
+            self._try_kinks(rest, stuck[kinks.is_on_kink(evaluator, scales, flow.point[stuck], within=_NEAR_KINK)])
         self.profiler.try_further_in(rest, np.flatnonzero((status == DOUBTFUL) & ~flow.runaway))
         has_edge = np.zeros(len(status), bool)
         if len(level := np.flatnonzero((status == DOUBTFUL) & shape.is_still & singular & ~flow.runaway)):
@@ -92,8 +100,8 @@ class Certifier:
         relative = size / np.sqrt(scale)[:, None]
         values, moves, curvatures, null = principal_directions(flow.hessian * relative[:, None] * relative[:, :, None])
         slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
-        left_to_gain = np.where(null, np.abs(slopes) / 1e3, slopes**2 / np.abs(curvatures)).sum(axis=1)
-        is_still = left_to_gain < 10 * settle.rounding_at(flow.loss, self.scales) / scale
+        left_to_gain = np.where(null, np.abs(slopes) / _NULL_SLOPES, slopes**2 / np.abs(curvatures)).sum(axis=1)
+        is_still = left_to_gain < LIKELY * settle.rounding_at(flow.loss, self.scales) / scale
         return _Shape(moves, curvatures, null, np.where(null, 1, values).min(axis=1), is_still)
 
     def _shifted(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
@@ -110,13 +118,13 @@ class Certifier:
         if not (groups := list(grouped(minima, key))):
             return minima
         first = np.array([group[0] for _, group in groups])
-        height = 1e5 * settle.rounding_at(flow.loss[first], self.scales)
+        height = _TEST_HEIGHT * settle.rounding_at(flow.loss[first], self.scales)
         scale = settle.loss_scale_at(flow.loss[first], self.scales)
         moves = shape.moves[first] * np.sqrt((2 * height / scale)[:, None] / shape.curvatures[first])[:, :, None]
         trials = self._shifted(flow.point[first], np.stack([moves, -moves]).swapaxes(1, 2))
         rises = (self.evaluator.losses(trials) - flow.loss[first]) / height
         blocked = (trials == self.evaluator.objective.limits[:, None, None, None]).any(axis=(0, 4))
-        lopsided = ((rises < 0.75) & ~blocked).any(axis=(0, 1))
+        lopsided = ((rises < _LOPSIDED) & ~blocked).any(axis=(0, 1))
         return np.concatenate([minima[:0], *(group for (_, group), odd in zip(groups, lopsided, strict=True) if odd)])
 
     def _try_kinks(self, rest: CriticalPoint, rows: np.ndarray) -> None:
@@ -127,9 +135,10 @@ class Certifier:
         ends, finished = minimise_shor(evaluator, rest.point[rows], scales)
         losses = evaluator.losses(ends)
         stayed = (
-            self.evaluator.size_of(self.scales, ends) < 16 * self.evaluator.size_of(self.scales, rest.point[rows])
+            self.evaluator.size_of(self.scales, ends)
+            < _SLID_OFF * self.evaluator.size_of(self.scales, rest.point[rows])
         ).all(axis=1)
-        sound = finished & stayed & ~(losses > rest.loss[rows] + 100 * settle.rounding_at(losses, scales))
+        sound = finished & stayed & ~(losses > rest.loss[rows] + SURE * settle.rounding_at(losses, scales))
         rest.status[rows] = np.where(sound, DOUBTFUL, Status.UNRESOLVED)
         rest.point[rows[sound]], rest.loss[rows[sound]] = ends[sound], losses[sound]
         rows = rows[sound][kinks.is_on_kink(evaluator, scales, ends[sound])]
@@ -138,15 +147,18 @@ class Certifier:
         rest.sharpness[rows], rest.singular[rows] = np.nan, rest.loose[rows].any(axis=1)
 
     def _try_rays(self, flow: Flow, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
-        """Look straight along the null directions. Returns each status, and whether the loss changes anywhere."""
+        """Probe the Hessian's null directions, to tell plateaus, saddles and degenerate minima apart.
+
+        Returns each status, and whether the loss changes anywhere.
+        """
         free, null = self.evaluator.objective.free, shape.moves * shape.null[:, :, None]
-        lone = (np.abs(null) > 1e-3).sum(axis=2) == 1
+        lone = (np.abs(null) > _INVOLVED).sum(axis=2) == 1
         dead = ((np.abs(null) > 0.5) & lone[:, :, None]).any(axis=1)
         goals = np.vstack([np.zeros(len(free)), self.starts[:4, free]])[:, None]
         towards = dead * (goals - flow.point[:, free]) / self.evaluator.size_of(self.scales, flow.point)
         mixed = np.einsum("mk,rkp->mrp", np.random.default_rng(0).normal(size=(2, len(free))), null)
         scale, count = settle.loss_scale_at(flow.loss, self.scales), len(flow.loss)
-        least = _SEEN * scale + 100 * settle.rounding_at(flow.loss, self.scales)
+        least = _SEEN * scale + SURE * settle.rounding_at(flow.loss, self.scales)
         status, has_edge = np.full(count, DOUBTFUL), np.zeros(count, bool)
         rays = [(side * moves, _DISTANCES) for moves in (*null.swapaxes(0, 1), *mixed) for side in (1, -1)]
         for moves, distances in [*rays, *((moves, 1 - 0.8 ** np.arange(1, 48, 3)) for moves in towards)]:

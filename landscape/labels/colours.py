@@ -11,6 +11,7 @@ from landscape.labels.labeller import Labeller
 from landscape.results.status import Status
 
 _MAX_KNOWN = 512  # each is settled again whenever a setting changes
+_SAME_MINIMUM = 2.5  # cells: two copies may each be a cell off
 
 
 @dataclass(eq=False)
@@ -58,7 +59,9 @@ class ColourMatcher:
         numbers = np.full(len(cells), -1)
         asked, known = (np.flatnonzero(np.isfinite(rows).all(axis=1)) for rows in (cells, self._cells))
         if len(asked) and len(known):
-            distance, nearest = KDTree(cells[asked]).query(self._cells[known], p=np.inf, distance_upper_bound=2.5)
+            distance, nearest = KDTree(cells[asked]).query(
+                self._cells[known], p=np.inf, distance_upper_bound=_SAME_MINIMUM
+            )
             order = np.argsort(self._moved[known].round(3), kind="stable")
             order = order[np.isfinite(distance[order])]
             matched, first = np.unique(nearest[order], return_index=True)

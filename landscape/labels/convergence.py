@@ -9,7 +9,9 @@ from landscape.planning.plan import Plan
 from landscape.sweep.descender import Paths
 from landscape.sweep.stepping import Runs
 
-WATCHED = 200
+WATCHED = 200  # steps at which the loss is read, a few per cent apart
+_ROUNDING = 1e-11  # of the loss, in a run that has float64's digits
+_LATE = 0.8  # of a run's steps
 
 
 @lru_cache(maxsize=64)
@@ -35,12 +37,12 @@ def cost_to_converge(plan: Plan, runs: Runs, watched: Paths, floor: np.ndarray) 
     assert plan.within is not None
     steps = np.stack([spread_steps(count, WATCHED) for count in runs.steps.tolist()])
     height = plan.evaluator.losses(watched.params) - floor[:, None]
-    rounding = 1e-11 * (plan.scales.loss + np.abs(floor[:, None]))
+    rounding = _ROUNDING * (plan.scales.loss + np.abs(floor[:, None]))
     outside = ~(height <= np.maximum(plan.within * height[:, :1], rounding))
     next_outside = np.minimum.accumulate(np.where(outside, steps, np.inf)[:, ::-1], axis=1)[:, ::-1]
     holds = next_outside > 2 * np.maximum(steps, 1)
     # Near the end there is too little time left to tell arrival from luck, unless the loss is falling steadily.
-    late = steps > 0.8 * steps[:, -1:]
+    late = steps > _LATE * steps[:, -1:]
     steady = ((np.diff(height, axis=1) <= rounding) | ~late[:, 1:]).all(axis=1, keepdims=True)
     holds &= steady | ~late
     each, first = np.arange(len(steps)), holds.argmax(axis=1)

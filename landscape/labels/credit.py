@@ -8,6 +8,7 @@ import numpy as np
 from landscape.kernels.settle import LEVEL, NO_CHANGE, STILL, FlowClock, idle_clock, rounding_at
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.tails import Tails, drift, tail_steps
+from landscape.labels.tolerances import SURE
 from landscape.optimisers.families import next_steps
 from landscape.planning.plan import Plan
 from landscape.results.schema import ARRIVED
@@ -18,13 +19,19 @@ from landscape.sweep.tiles import rows_of
 HORIZON = 1000
 """A label is a promise about this many times the default steps."""
 _MARGIN = 2  # for the error of the flow's clock
-_SCHEDULE_SAMPLES = 16
+_SCHEDULE_SAMPLES = 16  # enough to bound the sum of a smooth schedule
 _IN_VALLEY = 1e-2  # of the loss's scale, above the valley's far end
 _STALLED = 1e-5  # of the loss's scale, lost over most of the horizon
 _RESTING = 2e-3  # units over the tail, for an optimiser that is drawn to a point of its own
 _CIRCLING = 0.1  # of its height above the minimum, that a run climbs up the walls
 _ROUGH = 2.5  # the factor by which the loss may stray from a parabola
 _CLIMB_ON_KINK, _CLIMB_WITH_NOISE = 0.05, 0.5  # of the loss's scale
+SOME_PATIENCE = 10  # times the default steps, for a run that is unlikely to settle down
+FULL_PATIENCE = 100  # for one that is still on its way
+_STOPPED = 1e-13  # of each parameter: a few hundred roundings
+_NO_GAIN = 1e-3  # of the loss's rounding, since a monotone optimiser keeps even gains that small
+_MIN_STEPS_TO_REST = 100  # fewer leave too short a tail to tell
+_SHORT_WAY = 0.1  # units, within which no other well fits
 
 
 @np.errstate(all="ignore")
@@ -58,22 +65,22 @@ class Credit:
 
     def by_the_flow(self) -> tuple[np.ndarray, np.ndarray]:
         """The flow stands in for the optimiser until its time is up, or its steps are too long to follow."""
-        rest, watch, tails, scale = self.rest, self.rest.watch, self.tails, self.plan.scales.loss
-        (early, late), near = watch.losses.T, self._near
+        rest, clock, tails, scale = self.rest, self.rest.clock, self.tails, self.plan.scales.loss
+        (early, late), near = clock.losses.T, self._near
         noisy, is_minimum = self._noisy, rest.status == Status.MINIMUM
         is_valley = rest.status == Status.RUNAWAY
         hurried = (tails.wandering | (tails.last_move > STILL * (1 - self.runs.momentum))) & ~noisy
         # Within a well, only its own stability matters. Anywhere else, a parting can throw the run far.
         harmless = np.where(is_minimum & (early <= rest.loss + near), rest.loss + near, -np.inf)
-        parts = hurried | ((watch.parting > harmless) & ~(noisy & is_minimum))
+        parts = hurried | ((clock.parting > harmless) & ~(noisy & is_minimum))
         if len(rows := np.flatnonzero(parts & is_valley)):
-            parts[rows] = (hurried | watch.is_thrown)[rows] & ~self._part(rows)._has_stayed
+            parts[rows] = (hurried | clock.is_thrown)[rows] & ~self._part(rows)._has_stayed
         if len(rows := np.flatnonzero(parts & is_minimum)):  # just below its stability limit, a run rings for long
             ringing = self._part(rows)
             parts[rows] = ~((ringing._losses.max(axis=1) <= (rest.loss + near)[rows]) & ringing._in_bowl)
         is_late = early - rest.loss > np.where(is_valley, _IN_VALLEY * scale, near)
         stalls = early - late < _STALLED * scale
-        unstable = is_minimum & (rest.sharpness >= watch.stable)
+        unstable = is_minimum & (rest.sharpness >= clock.stable)
 
         status = np.select(
             [
@@ -86,8 +93,8 @@ class Credit:
             [Status.DIVERGED, Status.OSCILLATING, Status.UNRESOLVED, Status.FLAT, Status.UNRESOLVED],
             rest.status,
         )
-        patience = np.where(parts & (status == Status.UNRESOLVED), np.where(hurried, 10, 100), 0)
-        patience[is_late & ~stalls & (status == Status.UNRESOLVED) & bool(self.plan.descent.schedule)] = 100
+        patience = np.where(parts & (status == Status.UNRESOLVED), np.where(hurried, SOME_PATIENCE, FULL_PATIENCE), 0)
+        patience[is_late & ~stalls & (status == Status.UNRESOLVED) & bool(self.plan.descent.schedule)] = FULL_PATIENCE
         if len(rows := np.flatnonzero(noisy & tails.wandering & (status == Status.MINIMUM))):
             status[rows[self._part(rows)._climb > _CLIMB_WITH_NOISE * scale]] = Status.OSCILLATING
         if len(rows := np.flatnonzero(is_minimum & np.isnan(rest.sharpness))):  # no flow crosses a kink
@@ -117,7 +124,7 @@ class Credit:
             # It may yet land on a cone's very tip, where the gradient is NaN.
             settled &= ~on_kink | self._resting | (self.runs.steps >= next_steps(self.runs.usual_steps))
 
-        has_way_down = rest.loss < self._origin_loss - 100 * rounding_at(rest.loss, self.plan.scales)
+        has_way_down = rest.loss < self._origin_loss - SURE * rounding_at(rest.loss, self.plan.scales)
         status = np.select(
             [
                 in_well & arrived & (typical <= allowed) & settled,
@@ -136,10 +143,12 @@ class Credit:
         if len(rows := np.flatnonzero(is_open)):
             status[rows[self._part(rows)._is_rough()]] = Status.UNRESOLVED
         finished = self._resting & family.is_monotone
-        most = np.full(len(status), 100)
+        most = np.full(len(status), FULL_PATIENCE)
         if family.is_monotone and self.plan.best_loss is not None:
             # A search has its best fit already, and runs that hardly gain would take most of its time.
-            most[self._fall < self._near] = np.where(rest.loss > self.plan.ceiling, 0, 10)[self._fall < self._near]
+            most[self._fall < self._near] = np.where(rest.loss > self.plan.ceiling, 0, SOME_PATIENCE)[
+                self._fall < self._near
+            ]
         return status, np.where((status == Status.UNRESOLVED) & ~finished, most, 0)
 
     def _at_a_standstill(self) -> np.ndarray:
@@ -217,12 +226,12 @@ class Credit:
         plan = self.plan
         moved = drift(self.tails.points, plan.free, plan.scales.unit)
         if plan.family.is_monotone:
-            has_stopped = (np.ptp(self.tails.points, axis=1) <= 1e-13 * np.abs(self.tails.origin)).all(axis=1)
+            has_stopped = (np.ptp(self.tails.points, axis=1) <= _STOPPED * np.abs(self.tails.origin)).all(axis=1)
             # Along a family, rounding keeps it moving.
-            is_level = self._fall < 1e-3 * rounding_at(self._origin_loss, plan.scales)
+            is_level = self._fall < _NO_GAIN * rounding_at(self._origin_loss, plan.scales)
             return has_stopped | is_level & (moved < STILL / (5 * HORIZON))
         most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
-        return (moved < most) & (self.runs.steps >= 100)
+        return (moved < most) & (self.runs.steps >= _MIN_STEPS_TO_REST)
 
     @cached_property
     def _in_bowl(self) -> np.ndarray:
@@ -231,5 +240,5 @@ class Credit:
         shares = np.array([0.5, 0.8])[:, None]
         between = plan.evaluator.losses(rest.point + shares[..., None] * (origin - rest.point)) - rest.loss
         is_convex = (between <= shares * (self._origin_loss - rest.loss) + LEVEL * plan.scales.loss).all(axis=0)
-        is_short = np.linalg.norm((origin - rest.point)[:, plan.free] / plan.scales.unit, axis=1) < 0.1
+        is_short = np.linalg.norm((origin - rest.point)[:, plan.free] / plan.scales.unit, axis=1) < _SHORT_WAY
         return is_convex | is_short | (self._origin_loss - rest.loss < NO_CHANGE * plan.scales.loss)

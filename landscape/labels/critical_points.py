@@ -23,7 +23,7 @@ class CriticalPoint(NamedTuple):
     """Whether some direction has no curvature."""
     loose: np.ndarray
     """For each free parameter, whether it varies within a family of equally good points."""
-    watch: FlowClock
+    clock: FlowClock
 
 
 def loss_cells(scales: Scales, losses: np.ndarray, width: Any) -> np.ndarray:

@@ -8,10 +8,12 @@ import numpy as np
 from landscape.results.shares import tally
 from landscape.results.status import Status
 
-SURE = 0.95
+SURE_SHARE = 0.95
 """A start whose commonest outcome has less than this share of the seeds is a matter of chance."""
 
 _UNDECIDED = (-Status.UNRESOLVED, -Status.SADDLE)
+_MIN_STEEP = 0.2  # a smaller change is not worth narrowing, however many the seeds
+_MAX_STEEP = 0.7  # a larger one is, however few
 
 
 class Crossings(NamedTuple):
@@ -57,7 +59,7 @@ def bands(line: np.ndarray, outcome: np.ndarray) -> Crossings:
     leader, lead = share.argmax(axis=1), share.max(axis=1)
     firsts = np.flatnonzero(np.diff(leader, prepend=-1))
     stretches = np.split(np.arange(len(line)), firsts[1:])
-    surest = [rows[lead[rows] >= min(SURE, lead[rows].max())] for rows in stretches]
+    surest = [rows[lead[rows] >= min(SURE_SHARE, lead[rows].max())] for rows in stretches]
     after = firsts[1:]
     below, above = leader[after - 1], leader[after]
     ahead, behind = (share[rows, below] - share[rows, above] for rows in (after - 1, after))
@@ -71,4 +73,4 @@ def steep_cells(outcome: np.ndarray) -> np.ndarray:
     _, share = tally(outcome)
     # On this scale sampling error is the same at every share, and the tails of a band count for more.
     change = np.abs(np.diff(np.arcsin(np.sqrt(share)), axis=0)).max(axis=1)
-    return np.flatnonzero(change > np.clip(2 / np.sqrt(outcome.shape[1]), 0.2, 0.7))
+    return np.flatnonzero(change > np.clip(2 / np.sqrt(outcome.shape[1]), _MIN_STEEP, _MAX_STEEP))

@@ -1,6 +1,6 @@
 """A few numbers that are the same for all copies of a minimum, and differ between distinct minima.
 
-They are measured in cells: two signatures belong to one minimum if they are within about one cell.
+They are measured in cells: two sets of features belong to one minimum if they are within about one cell.
 """
 
 from dataclasses import dataclass, replace
@@ -9,18 +9,20 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from landscape.kernels.settle import Scales
+from landscape.kernels.settle import NO_CHANGE, Scales
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.kinks import representatives
+from landscape.labels.tolerances import SURE
 from landscape.problems.curves import LeastSquares
 from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.minimise import follow_flow
 
-_DIRECTIONS = 6
+_DIRECTIONS = 6  # random ones, along all of which two minima would have to agree
 FEATURES = _DIRECTIONS + 3
-_CELL = 1e-6
+_CELL = 1e-6  # far above the error of a settled point
 _BROAD_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
-_PENALTY_CELL = 1e-2
+_PENALTY_CELL = 1e-2  # of its typical size
+_BY_FAMILY, _BY_POSITION, _BY_DATA = 10.0, 20.0, 30.0  # many cells apart, so that no two of these are joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +33,24 @@ class Featurizer:
     penalty_scale: float
 
     def features(self, rest: CriticalPoint) -> np.ndarray:
-        """The kind of features, the loss, the penalty, and a projection of the predictions or else of the position."""
+        """Their kind, the loss, the penalty, and a projection of the predictions or else of the position."""
         kind = np.zeros(len(rest.loss))
         if isinstance(self.evaluator.objective.loss, LeastSquares):
             marks = self.evaluator.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / self._cell
         else:
-            marks, kind = np.zeros((len(kind), _DIRECTIONS)), np.where(rest.singular, 10.0, 20.0)
+            marks, kind = np.zeros((len(kind), _DIRECTIONS)), np.where(rest.singular, _BY_FAMILY, _BY_POSITION)
             if self._scrambled and (fitted := self._set_by_data(rest.point)).any():
                 losses = np.column_stack([evaluator.data_losses(rest.point) for evaluator in self._scrambled])
                 fitted &= np.isfinite(losses).all(axis=1)
-                marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), 30.0
+                marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), _BY_DATA
             points = rest.point.copy()
-            if (broad := kind == 10).any():
+            if (broad := kind == _BY_FAMILY).any():
                 points[broad] = representatives(
                     self.evaluator, self.scales, points[broad], rest.loose[broad], rest.sharpness[broad]
                 )
-            marks[kind < 30] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[kind < 30]
+            marks[kind != _BY_DATA] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[
+                kind != _BY_DATA
+            ]
         return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
 
     def _penalties(self, points: np.ndarray) -> np.ndarray:
@@ -61,7 +65,7 @@ class Featurizer:
 
     @property
     def _cell(self) -> float:
-        return max(_CELL, 100 * self.scales.grain / np.sqrt(self.scales.loss))
+        return max(_CELL, SURE * self.scales.grain / np.sqrt(self.scales.loss))
 
     @cached_property
     def _over_points(self) -> np.ndarray:
@@ -96,4 +100,4 @@ class Featurizer:
     def _set_by_data(self, points: np.ndarray) -> np.ndarray:
         """Whether other data would move every parameter. If not, equal losses say nothing about predictions."""
         slopes = follow_flow(self._scrambled[0], points, self.scales, max_steps=1).gradient
-        return (np.abs(slopes) * self.scales.unit / self.scales.metric > 1e-9 * self.scales.loss).all(axis=1)
+        return (np.abs(slopes) * self.scales.unit / self.scales.metric > NO_CHANGE * self.scales.loss).all(axis=1)

@@ -9,7 +9,7 @@ from landscape.kernels import settle
 from landscape.kernels.settle import NO_CHANGE, STILL, FlowClock
 from landscape.labels.certify import Certifier
 from landscape.labels.convergence import WATCHED, cost_to_converge, spread_steps
-from landscape.labels.credit import Credit, clock_for
+from landscape.labels.credit import SOME_PATIENCE, Credit, clock_for
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.features import FEATURES, Featurizer
 from landscape.labels.profiler import ValleyProfiler
@@ -158,7 +158,7 @@ class Labeller:
             other, its_features = self.certified(witnesses)
             is_elsewhere = (np.abs(its_features - features[owner]) > _SAME_MINIMUM).any(axis=1)
             doubted = owner[(other.status != rest.status[owner]) | is_elsewhere]
-            status[doubted], patience[doubted] = Status.UNRESOLVED, np.where(tails.wandering[doubted], 0, 10)
+            status[doubted], patience[doubted] = Status.UNRESOLVED, np.where(tails.wandering[doubted], 0, SOME_PATIENCE)
         return Labels(status.astype(np.int8), rest, features), patience
 
 

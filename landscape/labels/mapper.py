@@ -27,8 +27,8 @@ from landscape.sweep.executor import Rows, Work, gather
 from landscape.sweep.minimise import follow_flow
 from landscape.sweep.tiles import rows_of
 
-_MAX_REMEMBERED = 1024
-_CALMER = 4
+_MAX_REMEMBERED = 1024  # minima, which bounds a long exploration's memory
+_CALMER = 4  # the factor by which the rate falls when runs chatter on a kink
 
 
 class Extremes(NamedTuple):

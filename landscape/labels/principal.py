@@ -8,7 +8,7 @@ from landscape.kernels.settle import NO_CURVATURE
 
 WEAK = 1e-8
 """With a unit diagonal, an eigenvalue below this may be no more than the error of the point."""
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # of an eigenvalue, with a unit diagonal
 _FAINT = 2 * NO_CURVATURE  # so that it takes in every direction which the flow has ignored
 
 

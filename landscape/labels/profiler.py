@@ -8,6 +8,7 @@ from landscape.kernels import settle
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Flow, Scales
 from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, grouped, loss_cells
+from landscape.labels.tolerances import LIKELY, SURE
 from landscape.labels.valleys import ValleyEnd, explore, follow_outwards
 from landscape.problems.curves import LeastSquares
 from landscape.results.schema import ARRIVED
@@ -18,6 +19,9 @@ from landscape.sweep.tiles import rows_of, set_rows
 
 _FURTHER_IN = 100  # times the size of the starts
 _ONE_VALLEY = 1e-5  # the relative difference of two losses
+_COARSER = 1e3  # than other ends, since these were moved before they were compared
+_IN_THAT_WELL = 10  # times the loss that is left, by which predictions may differ
+_MOVED = 1e-7  # units: a tenth of the cell that tells minima apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +50,7 @@ class ValleyProfiler:
         trials[:, :, free] /= np.where(np.stack([is_lead, far > 1], axis=1), factor[:, None], 1)
         bottoms = minimise_newton(self.evaluator, trials, scales, is_lead)
         side = np.sign(bottoms.point[:, free][is_lead])
-        keys = np.column_stack([loss_cells(self.scales, bottoms.loss, 1e3 * ALIKE), lead, side])
+        keys = np.column_stack([loss_cells(self.scales, bottoms.loss, _COARSER * ALIKE), lead, side])
         for key, group in grouped(np.flatnonzero(bottoms.converged), keys[bottoms.converged]):
             if (found := self._followed.get(key.tobytes())) is None:
                 found = follow_outwards(self.evaluator, scales, bottoms.point[group[0]], int(lead[group[0]]))
@@ -66,7 +70,7 @@ class ValleyProfiler:
         for key, group in grouped(rows, np.column_stack([cells, lead, side, is_still, on_edge])[rows]):
             found, gain, has_moved = self._explored(rest.point[group[0]], rest.loss[group[0]], key)
             if found.status != Status.MINIMUM or not (
-                has_moved or gain > 10 * settle.rounding_at(found.loss, self.scales)
+                has_moved or gain > LIKELY * settle.rounding_at(found.loss, self.scales)
             ):
                 set_rows((rest.status, rest.loose, rest.singular), group, (found.status, found.loose, found.singular))
         self._try_slow_runaways(rest, flow, on_edge)
@@ -103,10 +107,10 @@ class ValleyProfiler:
                 Status.FLAT if found.status == Status.MINIMUM and gain > ARRIVED * self.scales.loss else found.status
             )
             set_rows((rest.status, rest.loose, rest.singular), group, (status, found.loose, found.singular))
-            if status == Status.MINIMUM and gain > ALIKE * self.scales.loss + 100 * bottoms.noise[rows == group[0]]:
+            if status == Status.MINIMUM and gain > ALIKE * self.scales.loss + SURE * bottoms.noise[rows == group[0]]:
                 # Only the profile leads all the way. Curves that already predict as its end does are in that well.
                 if isinstance(self.evaluator.objective.loss, LeastSquares):
-                    is_there = self.evaluator.prediction_changes(found.point, rest.point[group]) <= 10 * gain
+                    is_there = self.evaluator.prediction_changes(found.point, rest.point[group]) <= _IN_THAT_WELL * gain
                     rest.point[group[is_there]], rest.loss[group[is_there]] = found.point, found.loss
                     group = group[~is_there]
                 for row in group:
@@ -127,10 +131,10 @@ class ValleyProfiler:
             ).sum(axis=1)
             < 0
         )
-        is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > 100 * bottoms.noise)
+        is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > SURE * bottoms.noise)
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
         rest.status[rows[is_crawling | (bottoms.loss > self.ceiling)]] = Status.UNRESOLVED
-        self.try_further_in(rest, rows[~is_crawling & (100 * bottoms.noise > ALIKE * self.scales.loss)])
+        self.try_further_in(rest, rows[~is_crawling & (SURE * bottoms.noise > ALIKE * self.scales.loss)])
         return bottoms
 
     def _explored(self, point: np.ndarray, loss: float, key: np.ndarray) -> tuple[ValleyEnd, float, bool]:
@@ -140,6 +144,6 @@ class ValleyProfiler:
             found = explore(
                 self.evaluator, self.scales, point, None if lead < 0 else int(lead), bool(is_still), bool(on_edge)
             )
-            moved = np.abs(found.point - point)[self.evaluator.objective.free] > 1e-7 * self.scales.unit
+            moved = np.abs(found.point - point)[self.evaluator.objective.free] > _MOVED * self.scales.unit
             self._known[key.tobytes()] = found, loss - found.loss, moved.any() and not found.loose.any()
         return self._known[key.tobytes()]

@@ -13,7 +13,7 @@ from landscape.sweep.executor import Rows
 from landscape.sweep.tiles import rows_of
 
 _MIN_CELLS = 48  # along an axis, at the start
-_LONGEST_LOOK = 4
+_LONGEST_LOOK = 4  # turns, after which strides along a band stop growing
 _BLANKS = {"f": np.nan, "i": 0}
 
 

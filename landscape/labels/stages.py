@@ -10,7 +10,7 @@ from landscape.sweep.axes import Axes
 from landscape.sweep.execution import Execution
 from landscape.sweep.executor import Rows
 
-ATTEMPTS = 4
+ATTEMPTS = 4  # each costs a whole sweep
 
 
 def map_in_stages(

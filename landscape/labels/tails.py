@@ -6,7 +6,8 @@ import numpy as np
 
 from landscape.kernels.settle import STILL
 
-SAMPLES = 12
+SAMPLES = 12  # enough to tell drift from jitter
+_STRAIGHT = 0.9  # of its length, that a drifting tail covers from end to end
 
 
 class Tails(NamedTuple):
@@ -32,7 +33,7 @@ def read_tails(points: np.ndarray, free: np.ndarray, unit: np.ndarray, is_monoto
     """The best point of an optimiser that `is_monotone` is its last."""
     scaled = points[:, :, free] / unit
     moves = np.linalg.norm(np.diff(scaled, axis=1), axis=2)
-    straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= 0.9 * moves.sum(axis=1)
+    straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= _STRAIGHT * moves.sum(axis=1)
     straying = np.linalg.norm(scaled - scaled.mean(axis=1, keepdims=True), axis=2)
     wandering = ~straight & (straying.max(axis=1) > STILL) & (not is_monotone)
     origin = points[:, -1].copy()

@@ -12,6 +12,7 @@ import numpy as np
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Scales, loss_scale_at, rounding_at
 from landscape.labels.principal import WEAK, principal_directions
+from landscape.labels.tolerances import NEWTON_NOISE, SURE
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
@@ -22,14 +23,21 @@ _LEVEL = 1e-12  # of the loss's scale
 _FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
 _NOISY = 1e-5  # or once rounding hides this share of the loss's scale
 _FIRST_STRIDE, _STRIDE = 1e-2, np.log(4)  # short strides at first show which way the valley bends
-_MAX_RUNGS = 60
+_MAX_RUNGS = 60  # enough for thirty powers of ten
 _WALL = 10  # tolerances
-_RETRIES = 2
-_HALVINGS = 11
+_RETRIES = 2  # of a rung that may have missed the valley, each with a shorter stride
+_HALVINGS = 11  # which locate a wall to a part in 2,000 of a stride
 _SHARPEST_TAIL = 4.5  # a wall that rises as a higher power of the distance is the tail of an asymptote
 _FLATTEST_WALL = 12.0  # unless it does so on both sides, and by no more than this
-_ROUNDS = 4
-_MAX_LEADS = 6
+_ROUNDS = 4  # of moving to a lower point and starting again
+_MAX_LEADS = 6  # each takes a profile
+_NEAR_ZERO = 1e-3  # units, within which places are linear, and by which a first stride moves
+_MIN_STRIDE = 1e-9  # a shorter one is lost in rounding
+_LOOSE = 1e-4  # of the loss's scale, in residuals, that a loose parameter's change would make alone
+_CEILING = 1e-2  # of the loss's scale: above it, a wall is no longer of this valley
+_MAX_FIRST_RISE = 100  # heights. A first rung that is higher says nothing of the wall's foot
+_PARABOLA = 0.5  # by which the power may differ from 2
+_HEIGHTS_SPAN = 1e8  # from the lowest height at which a wall is located to the highest
 
 
 class ValleyEnd(NamedTuple):
@@ -97,7 +105,7 @@ def explore(
         if isinstance(found := _examined(evaluator, scales, bottom, on_edge), ValleyEnd):
             return found
         point = found
-    is_ledge = is_still and bottom.loss < first - 100 * rounding_at(first, scales) - 30 * bottom.noise
+    is_ledge = is_still and bottom.loss < first - SURE * rounding_at(first, scales) - NEWTON_NOISE * bottom.noise
     return ValleyEnd(Status.FLAT if is_ledge else Status.UNRESOLVED, bottom.point, bottom.loss, none, True)
 
 
@@ -108,7 +116,7 @@ def _minimised(evaluator: Evaluator, scales: Scales, trials: np.ndarray, held: l
 
 
 def _lowest(rungs: list[_Rung]) -> NewtonResult:
-    return min((rung.bottom for rung in rungs), key=lambda bottom: bottom.loss + 30 * bottom.noise)
+    return min((rung.bottom for rung in rungs), key=lambda bottom: bottom.loss + NEWTON_NOISE * bottom.noise)
 
 
 def _examined(evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edge: bool) -> ValleyEnd | np.ndarray:
@@ -121,7 +129,7 @@ def _examined(evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edg
         value, unit = bottom.point[free][lead], scales.unit[lead]
         for side in (1, -1) if value >= 0 else (-1, 1):
             rungs, is_open = profile.climb(
-                side, np.clip(1e-3 * unit / max(abs(value), 1e-3 * unit), 1e-9, _FIRST_STRIDE)
+                side, np.clip(_NEAR_ZERO * unit / max(abs(value), _NEAR_ZERO * unit), _MIN_STRIDE, _FIRST_STRIDE)
             )
             if (lowest := _lowest(rungs)).loss < bottom.loss - profile.tolerance(lowest):
                 return ValleyEnd(Status.RUNAWAY, lowest.point, lowest.loss, none, True) if is_open else lowest.point
@@ -138,7 +146,7 @@ def _examined(evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edg
             return ValleyEnd(Status.RUNAWAY if np.isnan(powers).any() else Status.FLAT, *bottom[:2], none, True)
         level = [rung.bottom.point for rungs, _ in ladders for rung in rungs if profile.rise(rung) <= 1]
         effect = np.ptp(level, axis=0)[free] / bottom.size * np.sqrt(np.abs(np.diag(bottom.hessian)) / scale)
-        loose |= (effect > 1e-4 * np.clip(effect[lead], 1, 100)) | (np.arange(len(free)) == lead)
+        loose |= (effect > _LOOSE * np.clip(effect[lead], 1, 100)) | (np.arange(len(free)) == lead)
         # An asymptote's gentle side can be too narrow to see along one parameter, and plain along another.
         untried = np.setdiff1d(np.flatnonzero(loose & (tangent != 0)), [other for other, *_ in leads])
         for other in untried[: max(_MAX_LEADS - len(leads), 0)].tolist():
@@ -191,14 +199,16 @@ class _Profile:
 
     @property
     def _unit(self) -> float:
-        return 1e-3 * self.scales.unit[self.lead.parameter]
+        return _NEAR_ZERO * self.scales.unit[self.lead.parameter]
 
     def tolerance(self, bottom: NewtonResult) -> float:
-        return _LEVEL * self.scales.loss + 30 * (self.base.noise + bottom.noise * (bottom.loss < self._ceiling))
+        return _LEVEL * self.scales.loss + NEWTON_NOISE * (
+            self.base.noise + bottom.noise * (bottom.loss < self._ceiling)
+        )
 
     @property
     def _ceiling(self) -> float:
-        return self.base.loss + 1e-2 * loss_scale_at(self.base.loss, self.scales)
+        return self.base.loss + _CEILING * loss_scale_at(self.base.loss, self.scales)
 
     def rise(self, rung: _Rung) -> float:
         """In tolerances."""
@@ -231,7 +241,7 @@ class _Profile:
                 lowest, far = bottom, max(far, _FAR * value)
             if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):
                 return rungs, False
-            is_lost = 30 * bottom.noise > _NOISY * self.scales.loss and has_grown
+            is_lost = NEWTON_NOISE * bottom.noise > _NOISY * self.scales.loss and has_grown
             if is_outwards and (value > far or is_lost):
                 return rungs, bool(bottom.loss <= lowest.loss + self.tolerance(bottom))
             longest = _STRIDE if is_outwards or not rung.place else max(_STRIDE, 1.5 * stride)
@@ -247,7 +257,7 @@ class _Profile:
             return first == 1
         near, far = (abs(rung.place - rungs[0].place) for rung in rungs[first : first + 2])
         power = np.log(rises[first + 1] / rises[first]) / np.log(far / near)
-        return bool(rises[first] < 100 and abs(power - 2) < 0.5)
+        return bool(rises[first] < _MAX_FIRST_RISE and abs(power - 2) < _PARABOLA)
 
     @np.errstate(all="ignore")
     def wall(self, rungs: list[_Rung]) -> _Wall:
@@ -267,7 +277,7 @@ class _Profile:
 
     def _heights(self) -> np.ndarray:
         least = 3 * self.tolerance(self.base)
-        return np.geomspace(least, max(min(1e8 * least, self._ceiling - self.base.loss), 10 * least), 3)
+        return np.geomspace(least, max(min(_HEIGHTS_SPAN * least, self._ceiling - self.base.loss), 10 * least), 3)
 
     def _crossing(self, rungs: list[_Rung], above: int, height: float) -> float:
         """Where the profile reaches this height. NaN if it does not, and only too long a stride made it seem to."""

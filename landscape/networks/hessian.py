@@ -19,8 +19,8 @@ from landscape.sweep.data_batches import DataBatches, batches_for
 from landscape.sweep.supervision import checkpoint
 
 _OVERHEAD = 4  # the values, their tangents, and the cotangents of both
-_NOISE = {4: 1e-6, 8: 1e-10}
-_FINE, _COARSE = 1e-5, 1e-3
+_NOISE = {4: 1e-6, 8: 1e-10}  # of a product, by the bytes of its numbers
+_FINE, _COARSE = 1e-5, 1e-3  # errors above which float64 takes over, and there is no answer
 _FAINT = 1e-2  # float32 may not give five digits of an eigenvalue that is below this share of the greatest
 
 

@@ -11,9 +11,10 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 Product = Callable[[np.ndarray], np.ndarray]
 
 MAX_PRODUCTS = 5000
-_TOLERANCE = 1e-5
+_TOLERANCE = 1e-5  # relative, which is about what float32 products allow
 _MIN_PRODUCTS = 10  # a lone outlier among a million equal eigenvalues hardly shows in the first few
-_MAX_FOR_DENSE = 40
+_MAX_FOR_DENSE = 40  # parameters: for so few, ARPACK takes more products
+_BREAKDOWN = 1e-13  # of the matrix's size, when the vectors so far span all that they can
 
 
 class NoAnswerError(ArithmeticError):
@@ -39,7 +40,7 @@ def tridiagonal(product: Product, start: np.ndarray) -> Iterator[tuple[np.ndarra
         rest -= diagonal[-1] * vector
         beside.append(length := float(np.linalg.norm(rest)))
         yield np.array(diagonal), np.array(beside)
-        if length <= 1e-13 * np.abs([*diagonal, *beside]).max():
+        if length <= _BREAKDOWN * np.abs([*diagonal, *beside]).max():
             return
         before, vector = vector, rest / length
 

@@ -23,8 +23,8 @@ from landscape.sweep.supervision import StepCounter
 from landscape.sweep.tiles import rows_of
 
 _LEFT = 0.1  # of the way down from an untrained network's loss, at the default target
-_BLOWN_UP = 10
-_BOTTOMLESS = 1e12
+_BLOWN_UP = 10  # times its start's loss. A noisy run stays well below
+_BOTTOMLESS = 1e12  # times that, below zero
 _MAX_LOOKS = 32
 
 

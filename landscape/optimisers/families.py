@@ -10,11 +10,11 @@ import numpy as np
 from landscape.optimisers.levenberg_marquardt import LinearModel
 from landscape.results.stability import stability_limit
 
-MAX_DEFAULT_STEPS = 100_000
+MAX_DEFAULT_STEPS = 100_000  # which bounds the cost of a tiny rate
 _FLOW_TIME = 10  # that the default steps span, as rate × steps
 _MEMORIES = 40  # of the momentum, each 1/(1 − ρ) steps long, in which its ringing dies away
 _MIN_STEPS, _MIN_AUTOMATIC_STEPS = 1000, 200  # an automatic rate is near its limit, and so gets there sooner
-_LINE_SEARCH_STEPS = 100
+_LINE_SEARCH_STEPS = 100  # a smooth problem takes a few dozen
 _ADAPTIVE_RATE = 0.02  # in the parameters' own units
 
 

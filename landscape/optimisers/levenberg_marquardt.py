@@ -16,6 +16,10 @@ from landscape.optimisers.linalg import damped_solution, solve
 
 _LEAST_SQUARED = 1e-15  # the least damping that keeps the normal equations solvable
 _VAST = 1e60  # on a plateau a step can be of any length, and must not overflow
+_MAX_EASING = 0.2  # the least factor on the damping after a good step
+_LAST_DIGIT = 1e-16  # of the loss
+_OF_ROUNDING = 1e-14  # the share of a table's own error that is still worth a step
+_MAX_DAMPING = 1e30  # at which a step is lost in rounding
 
 
 class LinearModel(NamedTuple):
@@ -91,15 +95,15 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         met_nan = state.met_nan | (jnp.isnan(gain) & jnp.isfinite(expected))
         gain = jnp.where(jnp.maximum(abs(gain), abs(expected)) < local.rounding, expected, gain)
         accepted = (gain > 0) & (abs(here + step) < jnp.clip(4 * abs(here), _VAST, 1e290)).all() & ~state.finished
-        easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, 0.2, 2)
+        easing = jnp.clip(1 - (2 * gain / expected - 1) ** 3, _MAX_EASING, 2)
         weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), least)
         # The residuals of an exact fit are nothing but the parameters' rounding, which steps would only stir.
         is_exact = value <= (jnp.finfo(here.dtype).eps * (abs(here) * jnp.sqrt(local.diagonal)).sum()) ** 2
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
         finished = (
-            (abs(expected) <= 1e-16 * abs(value) + 1e-14 * local.rounding)
+            (abs(expected) <= _LAST_DIGIT * abs(value) + _OF_ROUNDING * local.rounding)
             | (is_exact & (local.hessian is None))
-            | (weight > 1e30)
+            | (weight > _MAX_DAMPING)
             | ~jnp.isfinite(value + slope.sum())
         )
         new = LMState(weight, jnp.where(accepted, 2, 2 * state.growth), curvatures, state.finished | finished, met_nan)

@@ -25,11 +25,13 @@ Arguments = Mapping[str, np.ndarray]
 
 # Optax has no one convention for what an update takes beyond the gradient, and some refuse what they do not use.
 _EXTRAS = (("value", "grad", "value_fn"), ("value",), (), ("grad_fn",), ("obj_fn",))
-_UPDATES = 4
+_UPDATES = 4  # three give a filter's terms, and the fourth checks them
 _TILE = 64
-_LONG_RUN = 1e9
+_LONG_RUN = 1e9  # steps, so that a named schedule has not ended at any count
 COUNTS = np.append(np.arange(_UPDATES), np.geomspace(_UPDATES, 1e8, 28).round())
 """The steps at which a schedule is sampled."""
+_TOLERANCE = 1e-9  # of a filter's updates, far above rounding
+_NO_UPDATE = 1e-14  # for parameters of size 1
 
 
 class Filter(NamedTuple):
@@ -186,6 +188,8 @@ def _stimulated(behaviour: Behaviour, arguments: Arguments) -> Behaviour:
         for magnitude in (0, 1e-20, 1, 1e20):
             gradients = magnitude * rng.normal(size=params.shape)
             updates = behaviour._updates(arguments, steps, runs, COUNTS[places], gradients, params)
-            follows &= np.allclose(updates, -weights @ gradients, 1e-9, 1e-9 * magnitude * filters.direct.max())
-            is_biased |= not magnitude and bool((np.abs(updates) > 1e-14).any())
+            follows &= np.allclose(
+                updates, -weights @ gradients, _TOLERANCE, _TOLERANCE * magnitude * filters.direct.max()
+            )
+            is_biased |= not magnitude and bool((np.abs(updates) > _NO_UPDATE).any())
     return replace(behaviour, family=GRADIENT_DESCENT if follows else ADAPTIVE, is_biased=is_biased)

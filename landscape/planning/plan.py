@@ -25,9 +25,10 @@ from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
 _MANY_UNEVEN_RUNS = 4096  # enough to keep wide tiles full, and to repay their compilation
-_MANY_ROWS = 2000
+_MANY_ROWS = 2000  # at which a hard valley takes a few seconds
 _CLEARLY_WORSE = 100  # in χ²
 _MAX_PROBED_NUMBERS = 2**22  # a network's probe has fewer starts
+_TIED = 10  # roundings
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ class Plan(RunSpec):
     def tie(self, loss: float) -> float:
         """By how much a loss must be lower than this one to count as better."""
         loss = loss if np.isfinite(loss) else 0.0
-        return tie_at(loss, float(self.scales.loss)) + 10 * rounding_at(loss, self.scales)
+        return tie_at(loss, float(self.scales.loss)) + _TIED * rounding_at(loss, self.scales)
 
     def described(self, points: np.ndarray, prefix: str) -> Rows:
         """A result's variables for these points of a run: their loss, its parts, and the user's own parameters."""

@@ -20,8 +20,9 @@ ROUNDINGS_APART = 64  # the fewest between cells at which rounding does not show
 _MAX_CELLS_SEEN = 1024  # finer axes than a picture can show need not be told apart
 _EPSILON = float(np.finfo(np.float32).eps)
 _DATA_ERROR = 1e-4  # of a column's spread
-_GRADIENT_ERROR = 1e-3
+_GRADIENT_ERROR = 1e-3  # which moves a boundary by less than a map's cell
 _MIN_UPDATE = 30  # roundings of its parameter
+_SOUND_SHARE = 0.9  # of the starts. The rest may lie where the loss explodes
 
 
 class Precision(NamedTuple):
@@ -135,7 +136,7 @@ def _gradients_survive(exact: np.ndarray, rounded: np.ndarray) -> bool:
     with np.errstate(all="ignore"):
         length = np.abs(exact[usable]).max(axis=1)
         error = np.abs(rounded[usable] - exact[usable]).max(axis=1)
-        return bool(np.mean(error <= _GRADIENT_ERROR * (length + np.median(length))) >= 0.9)
+        return bool(np.mean(error <= _GRADIENT_ERROR * (length + np.median(length))) >= _SOUND_SHARE)
 
 
 def _updates_survive(positions: np.ndarray, updates: np.ndarray) -> bool:

@@ -30,6 +30,7 @@ PROBE_SIZE = 64
 """The runs in the one sample from which a sweep is planned."""
 _ARGUMENTS_TRIED = 4
 _MIN_CALM = 0.02  # however small the batches
+_NO_SLOPE = 1e-12  # of the slope a little way off
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +195,7 @@ def _off_the_answer(problem: Problem) -> Problem:
         {name: min(problem.start[name] + span / 10, problem.ranges[name][1]) for name, span in spans.items()}
     )
     here, there = np.abs(Evaluator.of(problem, 2).gradients(np.stack([problem.vector, moved.vector]))).max(axis=1)
-    return moved if here < 1e-12 * there else problem
+    return moved if here < _NO_SLOPE * there else problem
 
 
 def _argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:

@@ -2,12 +2,20 @@
 
 import numpy as np
 
-from landscape.kernels.settle import Scales
+from landscape.kernels.settle import LEVEL, Scales
 from landscape.problems.curves import LeastSquares
 from landscape.sweep.evaluator import Evaluator
 
 _DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
 _REFERENCE_POINTS = 9
+_BETTER_STARTS = 0.75  # their share
+_GOAL = 0.1  # of the loss's scale: an effect that is still nearly quadratic
+_MIN_VARIANCE = 1e-24  # of the mean square, for data that is constant but for rounding
+_ROUNDING = 1e-12  # of a loss
+_OF_A_RISE = 1e-3  # for starts that all lie on one minimum
+_MIN_SCALE = 1e3  # roundings
+_SQUARED_ROUNDING = 1e-26  # of predictions
+_MIN_UNIT = 1e-9  # of a parameter's size, which leaves a unit some digits
 
 
 def measure_scales(evaluator: Evaluator, starts: np.ndarray, rescale: bool) -> Scales:
@@ -23,8 +31,8 @@ def measure_scales(evaluator: Evaluator, starts: np.ndarray, rescale: bool) -> S
         floor = penalty.at(evaluator.objective.layout, starts).min()
     if len(starts):
         # The worst starts are left out, since they may lie where the loss explodes.
-        chosen = np.argsort(losses)[np.linspace(0, 0.75 * (len(losses) - 1), _REFERENCE_POINTS).astype(int)]
-        goals = 0.1 * np.maximum(loss_scale, 1e-6 * np.abs(losses[chosen] - floor))
+        chosen = np.argsort(losses)[np.linspace(0, _BETTER_STARTS * (len(losses) - 1), _REFERENCE_POINTS).astype(int)]
+        goals = _GOAL * np.maximum(loss_scale, LEVEL * np.abs(losses[chosen] - floor))
         unit = np.array([_unit(evaluator, starts[chosen], losses[chosen], i, goals) for i in evaluator.objective.free])
     else:
         unit = np.ones(len(evaluator.objective.free))
@@ -55,14 +63,16 @@ def _spread_of_data(evaluator: Evaluator) -> tuple[float, float]:
     _, y, *sigma = evaluator.data
     weights = sigma[0] ** -2.0 if sigma else np.ones_like(y)
     variance, square = (np.mean(weights * (y - level) ** 2) for level in (np.average(y, weights=weights), 0))
-    return float(max(variance, 1e-24 * square) if np.ptp(y) else square), float(np.finfo(float).eps * np.sqrt(square))
+    return float(max(variance, _MIN_VARIANCE * square) if np.ptp(y) else square), float(
+        np.finfo(float).eps * np.sqrt(square)
+    )
 
 
 @np.errstate(all="ignore")
 def _spread_of_losses(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray) -> float:
     """Among the better starts. Where they are too alike to say, it is how far the loss falls from the best one."""
     best, lowest, free = starts[losses.argmin()], losses.min(), evaluator.objective.free
-    spread, rounding = np.quantile(losses, 0.25) - lowest, 1e-12 * abs(lowest)
+    spread, rounding = np.quantile(losses, 0.25) - lowest, _ROUNDING * abs(lowest)
     moves = np.zeros((len(free), 2, len(_DISTANCES), len(best)))
     moves[np.arange(len(free)), :, :, free] = [_DISTANCES, -_DISTANCES]
     changes = (
@@ -75,8 +85,8 @@ def _spread_of_losses(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarr
     reach = np.searchsorted(_DISTANCES, np.where(best[free] != 0, np.minimum(np.abs(best[free]) / 2, 1), np.nan))
     around = np.abs(changes[np.arange(len(free)), :, np.minimum(reach, len(_DISTANCES) - 1)])[best[free] != 0]
     at_one = np.abs(changes[:, :, np.searchsorted(_DISTANCES, 1)])
-    sizes = [max(spread, falls.max(initial=0), 1e-3 * _least(around)), np.ptp(losses), _least(at_one)]
-    return float(next((size for size in sizes if size > 1e3 * rounding), max(1.0, 1e3 * rounding)))
+    sizes = [max(spread, falls.max(initial=0), _OF_A_RISE * _least(around)), np.ptp(losses), _least(at_one)]
+    return float(next((size for size in sizes if size > _MIN_SCALE * rounding), max(1.0, _MIN_SCALE * rounding)))
 
 
 def _least(changes: np.ndarray) -> float:
@@ -95,15 +105,15 @@ def _unit(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray, index: i
     with np.errstate(all="ignore"):
         if isinstance(evaluator.objective.loss, LeastSquares):
             effects = 2 * evaluator.prediction_changes(starts[:, None, None], moved).mean(axis=1)
-            rounding = 1e-26 * (np.abs(losses) + 10 * goals)[:, None]
+            rounding = _SQUARED_ROUNDING * (np.abs(losses) + 10 * goals)[:, None]
         else:
             around = evaluator.losses(moved)
             effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
-            rounding = 1e-12 * (np.abs(around).max(axis=1) + 10 * goals[:, None])
+            rounding = _ROUNDING * (np.abs(around).max(axis=1) + 10 * goals[:, None])
         effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
     found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]
     size = float(np.abs(starts[:, index]).max())
-    return max(float(np.quantile(found, 0.25)), 1e-9 * size) if found else size or 1.0
+    return max(float(np.quantile(found, 0.25)), _MIN_UNIT * size) if found else size or 1.0
 
 
 def _reach(effect: np.ndarray, goal: float) -> float | None:
@@ -119,5 +129,5 @@ def _reach(effect: np.ndarray, goal: float) -> float | None:
     far = ends[0]
     if effect[far] < goal or not effect[far - 1]:
         return float(_DISTANCES[far - 1])
-    # Between two distances, the effect is taken to be quadratic. The goal is a tenth of the scale.
-    return float(np.sqrt(10) * min(_DISTANCES[far - 1] * np.sqrt(goal / effect[far - 1]), _DISTANCES[far]))
+    # Between two distances, the effect is taken to be quadratic.
+    return float(np.sqrt(1 / _GOAL) * min(_DISTANCES[far - 1] * np.sqrt(goal / effect[far - 1]), _DISTANCES[far]))

@@ -74,7 +74,18 @@ class Slice(Problem):
         return _SIDES[len(self.params)]
 
     def params_at(self, u: float = 0.0, v: float = 0.0) -> Any:
-        """The whole problem's parameters at a point of the slice."""
+        """The whole problem's parameters at a point of the slice.
+
+        Args:
+            u, v: Its coordinates. A line has no `v`.
+
+        Returns:
+            A pytree like the whole problem's own.
+
+        >>> import landscape as ls
+        >>> float(ls.line_between(Problem(lambda x, _: x**2, 0.0), 2.0, 4.0).params_at(u=0.5))
+        3.0
+        """
         if v and "v" not in self.params:
             raise InputError("A line has no v.")
         return self._as_tree(lifted(self.loss.basis, np.array([u, v], float)))

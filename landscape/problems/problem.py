@@ -147,7 +147,18 @@ class Problem:
         return self.layout.index[name]
 
     def start_at(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
-        """The same problem with these start values."""
+        """Give parameters or constants other start values.
+
+        Args:
+            values, **more: By name. A dict can hold names such as `w[0]`.
+
+        Returns:
+            A new problem.
+
+        >>> bowl = Problem(lambda p, _: p["u"] ** 2 + p["v"] ** 2, {"u": 1.0, "v": 1.0})
+        >>> bowl.start_at(u=3).start
+        {'u': 3.0, 'v': 1.0}
+        """
         given = {parameter_of(name): value for name, value in {**(values or {}), **more}.items()}
         vector = self.vector.copy()
         for name, value in given.items():
@@ -156,7 +167,17 @@ class Problem:
         return self._moved_to(vector, unset=self.unset - given.keys(), ranges=ranges)
 
     def with_params(self, params: Any) -> "Problem":
-        """The same problem at other parameters: a pytree like its own, or a flat vector such as `final_params`."""
+        """Move all the parameters at once.
+
+        Args:
+            params: A pytree like the problem's own, or a flat vector such as `final_params`.
+
+        Returns:
+            A new problem.
+
+        >>> Problem(lambda p, _: p @ p, np.ones(2)).with_params([3, 4]).start
+        {'p[0]': 3.0, 'p[1]': 4.0}
+        """
         return self._moved_to(self.flattened(params), unset=self.unset & self.constants.keys())
 
     def _moved_to(self, vector: np.ndarray, **changes: Any) -> "Problem":
@@ -181,7 +202,13 @@ class Problem:
         return np.concatenate([*(leaves[path].ravel() for path in own.paths), self.vector[own.size :]])
 
     def freeze(self, *branches: str) -> "Problem":
-        """The same problem with whole arrays, or branches of its parameters, left out of training.
+        """Leave whole arrays, or branches of the parameters, out of training.
+
+        Args:
+            *branches: Their names.
+
+        Returns:
+            A new problem.
 
         >>> net = Problem(lambda p, _: p["head"] @ p["body"]["w"], {"body": {"w": np.ones(2)}, "head": np.ones(2)})
         >>> sorted(net.freeze("body").fixed)
@@ -190,12 +217,29 @@ class Problem:
         return replace(self, fixed=self.fixed | set(branches))
 
     def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
-        """The same problem with these parameters frozen. An axis may still vary them from run to run."""
+        """Hold parameters at these values. An axis may still vary them from run to run.
+
+        Args:
+            values, **more: As for `start_at`.
+
+        Returns:
+            A new problem.
+
+        >>> bowl = Problem(lambda p, _: p["u"] ** 2 + p["v"] ** 2, {"u": 1.0, "v": 1.0})
+        >>> sorted(bowl.fix(v=0).fixed)
+        ['v']
+        """
         given = {**(values or {}), **more}
         return replace(self.start_at(given), fixed=self.fixed | given.keys())
 
     def bound(self, spans: Mapping[str, Span] | None = None, /, **more: Span) -> "Problem":
-        """The same problem with parameters kept between `(low, high)`, where None leaves a side open.
+        """Keep parameters within bounds.
+
+        Args:
+            spans, **more: `(low, high)` by name, where None leaves a side open.
+
+        Returns:
+            A new problem.
 
         >>> import landscape as ls
         >>> ls.curve("a*x", [1, 2], [2, 4]).bound(a=(None, 0.5)).bounds
@@ -232,9 +276,14 @@ class Problem:
         return limits
 
     def with_penalty(self, formula: str, /, **constants: float) -> "Problem":
-        """The same problem with a formula added to its loss, after any penalty that it already has.
+        """Add a formula to the loss, after any penalty that it already has.
 
-        Names that are not parameters are constants. They are never trained, and each needs a value or an axis.
+        Args:
+            formula: In the parameters. Any other name in it is a constant, which is never trained.
+            **constants: Their values. One that has none must be made an axis.
+
+        Returns:
+            A new problem.
 
         >>> import landscape as ls
         >>> ls.sinusoid().with_penalty("-w*a", w=0.5).start

@@ -8,6 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+_NEGATIVE = 1e-6  # units. Nearer to zero, a sign is only rounding
+
 
 class CandidateMinima(NamedTuple):
     """Points that were certified as minima, one to a row."""
@@ -27,7 +29,7 @@ class CandidateMinima(NamedTuple):
 def complexity(points: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """Lower for fewer negative parameters, and then for smaller ones."""
     scaled = points / unit
-    return (scaled < -1e-6).sum(axis=1) + np.arctan(np.log1p((scaled**2).sum(axis=1))) / 2
+    return (scaled < -_NEGATIVE).sum(axis=1) + np.arctan(np.log1p((scaled**2).sum(axis=1))) / 2
 
 
 def one_per_cell(sightings: CandidateMinima) -> tuple[CandidateMinima, np.ndarray]:

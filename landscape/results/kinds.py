@@ -62,15 +62,29 @@ def with_flags(result: xr.Dataset) -> xr.Dataset:
 
 
 def _sweep(
-    name: str, noun: str, per_point: str, figure: str, report: str, table: str = "of_runs", **traits: Any
+    name: str, noun: str, per_point: str, figure: str, report: str, rows: str = "of_runs", **traits: Any
 ) -> Kind:
-    parts = f"reports:{report}", f"records:{report}", f"rows:{table}"
-    return Kind(name, noun, per_point, _FIGURE + figure, *(f"landscape.results.{part}" for part in parts), **traits)  # type: ignore[arg-type]
+    """A built-in kind. `report` names its function in both `reports` and `records`, which import this module."""
+    return Kind(
+        name,
+        noun,
+        per_point,
+        figure=_FIGURE + figure,
+        summary=f"landscape.results.reports:{report}",
+        record=f"landscape.results.records:{report}",
+        table=f"landscape.results.rows:{rows}",
+        **traits,
+    )
 
 
 def _curve(name: str, noun: str, figure: str, summary: str) -> Kind:
     return Kind(
-        name, noun, None, _FIGURE + figure, f"landscape.results.summary:{summary}", "landscape.results.records:of_curve"
+        name,
+        noun,
+        per_point=None,
+        figure=_FIGURE + figure,
+        summary=f"landscape.results.summary:{summary}",
+        record="landscape.results.records:of_curve",
     )
 
 

@@ -11,6 +11,10 @@ from landscape.errors import InputError, listing
 from landscape.results import schema
 from landscape.results.shares import wilson_interval
 
+_RELATIVE_TIE = 1e-7  # for a loss that is small against the scale, as a curve's is
+_ABSOLUTE_TIE = 1e-10  # of the scale, for losses near zero
+_ROUNDING = 1e-13  # of a loss with a large constant in it
+
 
 def changing_constants(result: xr.Dataset) -> list[str]:
     """The axes along which the loss itself changes, and its minima with it."""
@@ -54,7 +58,7 @@ def has_the_best(result: xr.Dataset) -> bool:
 
 def tie_at(loss: Any, scale: float) -> Any:
     """Losses that differ by less than this are equal, but for rounding."""
-    return 1e-7 * np.minimum(np.abs(loss), 0.1 * scale) + 1e-10 * scale + 1e-13 * np.abs(loss)
+    return _RELATIVE_TIE * np.minimum(np.abs(loss), 0.1 * scale) + _ABSOLUTE_TIE * scale + _ROUNDING * np.abs(loss)
 
 
 def is_as_good(result: xr.Dataset, loss: xr.DataArray, lowest: Any) -> xr.DataArray:

@@ -9,9 +9,14 @@ import xarray as xr
 from landscape.errors import listing
 from landscape.results import schema, scores
 from landscape.results.settings import DescentSettings
+from landscape.results.stability import is_nesterov
 from landscape.results.status import Status
 
 _MAX_STARTS_TOLD = 12  # the first few of a network's weights say nothing
+_NO_LOSS = 1e-22  # of the scale: the square of a residual's rounding
+_NO_EFFECT = 1e-12  # of the loss's scale, if the parameter were set to zero
+_NO_VALUE = 1e-10  # units
+_SIXTH_DIGIT = 5e-7  # of the loss
 
 
 def assignments(pairs: Iterable[tuple[str, float]], digits: Any = 4, most: int = 6) -> str:
@@ -148,7 +153,7 @@ def describe_descent(result: xr.Dataset, descent: DescentSettings) -> str:
     """Whose run it is: the user's own optimiser, or one that was scaled for them."""
     parts, own = [descent["optimizer"]], settings_of(result, descent)
     batch_size, seed = own.pop("batch_size", -1), own.pop("seed", None)
-    if parts == ["nesterov"] and own.get("momentum") == 0:
+    if is_nesterov(descent) and own.get("momentum") == 0:
         parts = ["nesterov, which with no momentum is plain descent"]
     for name, value in own.items():
         parts.append(f"{name.replace('_', ' ')} {f'{value:.4g}' if isinstance(value, float) else value}")
@@ -264,18 +269,18 @@ def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     losses, params = result["minimum_loss"].values, result["minimum_params"].values
     descent = schema.first_descent(result)
     unit = np.array([descent["units"].get(name, 0.0) for name in result["parameter"].values])
-    losses = np.where(np.abs(losses) > 1e-22 * descent["loss_scale"], losses, 0)
+    losses = np.where(np.abs(losses) > _NO_LOSS * descent["loss_scale"], losses, 0)
     # The units are those of the best fit. At another minimum, a far smaller number may matter.
     with np.errstate(over="ignore", invalid="ignore"):
-        faint = result["minimum_sharpness"].values[:, None] * params**2 < 1e-12 * descent["loss_scale"]
-    return losses, np.where(faint & (np.abs(params) <= 1e-10 * unit), 0, params)
+        faint = result["minimum_sharpness"].values[:, None] * params**2 < _NO_EFFECT * descent["loss_scale"]
+    return losses, np.where(faint & (np.abs(params) <= _NO_VALUE * unit), 0, params)
 
 
 def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
     """By minimum and parameter: enough significant digits to give the minimum's loss to six of its own."""
     losses, params = without_noise(result)
     scale = schema.first_descent(result)["loss_scale"]
-    allowed = 5e-7 * np.clip(np.abs(losses), 1e-3 * scale * (losses == 0), None)
+    allowed = _SIXTH_DIGIT * np.clip(np.abs(losses), 1e-3 * scale * (losses == 0), None)
     with np.errstate(all="ignore"):
         last_digit = np.sqrt(8 * allowed / result["minimum_sharpness"].values / params.shape[1])
         digits = np.floor(np.log10(np.abs(params))) + 1 - np.floor(np.log10(last_digit))[:, None]

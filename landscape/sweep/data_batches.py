@@ -17,6 +17,9 @@ from landscape.problems.trees import cast, rows_in
 from landscape.sweep.tiles import rows_of
 
 _PROBED_ROWS = 32
+_SAME = 1e-4  # relative, which allows for float32
+_SAME_NEAR_ZERO = 1e-6  # of the largest value
+_DOUBLED = 1.5  # a sum over twice the rows is twice as large, and a mean is the same
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,12 +86,12 @@ def batches_for(
 
 def _are_means(together: np.ndarray, apart: np.ndarray) -> bool:
     largest = np.where(np.isfinite(together), np.abs(together), 0).max(axis=0)
-    return bool((np.isclose(together, apart, 1e-4, 1e-6 * largest, equal_nan=True) & (largest > 0)).all())
+    return bool((np.isclose(together, apart, _SAME, _SAME_NEAR_ZERO * largest, equal_nan=True) & (largest > 0)).all())
 
 
 def _are_sums(together: np.ndarray, apart: np.ndarray) -> np.ndarray:
     telling = np.isfinite(together) & (together != 0)
-    return ((np.abs(together) > 1.5 * np.abs(apart)) | ~telling).all(axis=0) & telling.any(axis=0)
+    return ((np.abs(together) > _DOUBLED * np.abs(apart)) | ~telling).all(axis=0) & telling.any(axis=0)
 
 
 def _together_and_apart(

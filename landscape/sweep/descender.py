@@ -1,15 +1,17 @@
 """Many runs of an optimiser, sampled on the way."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from landscape.backends.backend import Task
 from landscape.kernels.descend import Method
 from landscape.optimisers.batches import Batching
 from landscape.optimisers.spec import OptimizerSpec
-from landscape.sweep.driver import Pace, drive
+from landscape.sweep.driver import drive
 from landscape.sweep.evaluator import Evaluator, with_fallback
 from landscape.sweep.stepping import Runs, RunStepper, TileState, setting_for
 from landscape.sweep.stopping import FIRST_DONE_CHECK, FIRST_REST_CHECK, StoppingCriterion, Track, check_steps
@@ -52,7 +54,7 @@ class Descender:
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes."""
         evaluator = self.evaluator.exact if batch_size else self.evaluator
-        task: Any = "uneven descent" if self.spec.family.is_done else "descent"
+        task: Task = "uneven descent" if self.spec.family.is_done else "descent"
         tile = evaluator.tile(task, batch_size / evaluator.rows if batch_size else 1, self.runs_alike, batch_size)
         if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
             return 1, tile
@@ -96,51 +98,56 @@ class Descender:
         evaluator, size, steps = self.evaluator, int(runs.batch_size[0]), int(runs.steps[0])
         method = Method(evaluator.objective, self.spec, Batching(evaluator.rows, size) if size else None)
         setting = setting_for(evaluator, self.scale, self.loss_scale, steps, self.dtype)
-        recorder = _Recorder(
-            method, setting, runs._replace(start=runs.start / self.scale), self.tile_shape(size), counter
-        )
-        paths = recorder.record(samples, None if size else self.stopping, evaluator.pace())
+        scaled, stopping = runs._replace(start=runs.start / self.scale), None if size else self.stopping
+        recorder = _Recorder(method, setting, scaled, self.tile_shape(size), counter, samples, stopping)
+        drive(recorder, len(runs.steps), recorder.stops, recorder.checks, evaluator.pace())
         with np.errstate(over="ignore"):
-            return paths._replace(params=paths.params * self.scale)
+            return recorder.paths._replace(params=recorder.paths.params * self.scale)
 
 
+@dataclass(eq=False)
 class _Recorder(RunStepper):
-    def record(self, samples: np.ndarray, stopping: StoppingCriterion | None, pace: Pace) -> Paths:
+    """Keeps the samples of each run, and drops it once it has finished."""
+
+    samples: np.ndarray
+    stopping: StoppingCriterion | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         starts, is_done = self.starts[0], self.method.spec.family.is_done
-        checks = (
-            check_steps(FIRST_DONE_CHECK if is_done else FIRST_REST_CHECK, self.steps) if is_done or stopping else []
-        )
-        self._samples, self._stopping, self._paths = samples, stopping, Paths.blank(starts, len(samples))
-        self._places: dict[int, list[int]] = {}
-        for place, step in enumerate(samples.tolist()):
-            self._places.setdefault(step, []).append(place)
-        self._track, self._before = Track(starts.copy(), np.zeros_like(starts)), starts.copy()
-        self._steps_before = {check - 1 for check in checks} if stopping else set()
-        drive(self, len(starts), [*self._places, *self._steps_before], checks, pace)
-        return self._paths
+        self.paths, self._places = Paths.blank(starts, len(self.samples)), defaultdict[int, list[int]](list)
+        for place, step in enumerate(self.samples.tolist()):
+            self._places[step].append(place)
+        self.checks = check_steps(FIRST_DONE_CHECK, self.steps) if is_done else []
+        self._steps_before: list[int] = []
+        if self.stopping:  # it judges by the last two positions
+            self.checks = check_steps(FIRST_REST_CHECK, self.steps)
+            self._steps_before = [check - 1 for check in self.checks]
+            self._track, self._before = Track(starts.copy(), np.zeros_like(starts)), starts.copy()
+        self.stops = [*self._places, *self._steps_before]
 
     def observe(self, state: TileState, runs: np.ndarray, step: int) -> None:
-        for place in self._places.get(step, ()):
-            self._paths.params[runs, place] = state.position
+        for place in self._places[step]:
+            self.paths.params[runs, place] = state.position
             if state.run.trials is not None:
-                self._paths.trials[runs, place] = state.run.trials
+                self.paths.trials[runs, place] = state.run.trials
         if step in self._steps_before:
             self._before[runs] = state.position
         if step == self.steps:
-            self._paths.finite_steps[runs] = state.run.finite_steps
+            self.paths.finite_steps[runs] = state.run.finite_steps
 
     def finished(self, state: TileState, runs: np.ndarray, first: int, last: int) -> np.ndarray:
         run, position = state
-        if self._stopping:
+        if self.stopping:
             ends, momentum = (self._before[runs], position), self.runs.momentum[runs]
-            done, track = self._stopping.judge(
+            done, track = self.stopping.judge(
                 rows_of(self._track, runs), *ends, momentum, last - first, self.steps - last
             )
             set_rows(self._track, runs, track)
         else:
             done = np.asarray(self.method.spec.family.is_done(run.state))  # type: ignore[misc]
         done = done | (run.finite_steps < last) & np.isnan(position).any(axis=1)
-        self._paths.params[np.ix_(runs[done], self._samples > last)] = position[done, None]
-        self._paths.finite_steps[runs[done]] = np.where(run.finite_steps == last, self.steps, run.finite_steps)[done]
+        self.paths.params[np.ix_(runs[done], self.samples > last)] = position[done, None]
+        self.paths.finite_steps[runs[done]] = np.where(run.finite_steps == last, self.steps, run.finite_steps)[done]
         self.counter.spend((self.steps - last) * int(done.sum()))
         return done

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.backends.backend import FEW_RUNS_TILE, Kernel, Workload
+from landscape.backends.backend import FEW_RUNS_TILE, Kernel, Task, Workload
 from landscape.backends.devices import Copies, current_backend
 from landscape.kernels.evaluate import differentiate, evaluate, factor, predict, prediction_change, project
 from landscape.kernels.objective import Objective
@@ -127,7 +127,7 @@ class Evaluator:
         """What the kernels take as their batch."""
         return self._copies.get(dtype, lambda: self.objective.form.prepare(self.data, dtype))
 
-    def tile(self, task: Any = "descent", copies: float = 1, runs_alike: int = 0, batch_size: int = 0) -> int:
+    def tile(self, task: Task = "descent", copies: float = 1, runs_alike: int = 0, batch_size: int = 0) -> int:
         """The runs in a tile, if each holds so many `copies` of the data and the parameters."""
         numbers = copies * (self.objective.numbers_held + sum(leaf.size for leaf in jax.tree.leaves(self.data)))
         load = Workload(task, self.runs, self.objective.form.is_scalar, self.cost, numbers, runs_alike, batch_size)

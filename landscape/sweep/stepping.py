@@ -1,6 +1,7 @@
 """Runs of an optimiser, as the driver steps them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -42,21 +43,21 @@ class TileState(NamedTuple):
     """Flat, and on the host."""
 
 
+@dataclass(eq=False)
 class RunStepper(Stepper):
     """For runs that are alike. A tile has rows and lanes, and the runs in a row share a seed, and so their batches."""
 
-    def __init__(
-        self, method: Method, setting: Setting, runs: Runs, shape: tuple[int, int], counter: StepCounter
-    ) -> None:
-        self.method, self.setting, self.runs, self.shape, self.counter = method, setting, runs, shape, counter
-        self.dtype, self.steps, self._backend = (
-            np.dtype(setting.loss_scale.dtype),
-            int(runs.steps[0]),
-            current_backend(),
-        )
-        self.starts = cast((runs.start, runs.arguments), self.dtype)
-        self._begin = self._backend.compile(begin, method, self.dtype, (0, None), (0, None))
-        self._advance = self._backend.compile(advance, method, self.dtype, (0, None, None), (0, 0, None))
+    method: Method
+    setting: Setting
+    runs: Runs
+    shape: tuple[int, int]
+    counter: StepCounter
+
+    def __post_init__(self) -> None:
+        self.dtype, self.steps = np.dtype(self.setting.loss_scale.dtype), int(self.runs.steps[0])
+        self.starts, backend = cast((self.runs.start, self.runs.arguments), self.dtype), current_backend()
+        self._begin = backend.compile(begin, self.method, self.dtype, (0, None), (0, None))
+        self._advance = backend.compile(advance, self.method, self.dtype, (0, None, None), (0, 0, None))
         self._page: tuple[Any, Any] = None, None
 
     def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
@@ -86,7 +87,7 @@ class RunStepper(Stepper):
         if self._page[0] != (key := (seeds.tobytes(), number)):
             distinct, which = np.unique(seeds, return_inverse=True)
             pages = np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which]
-            self._page = key, self._backend.put(pages, self.dtype)
+            self._page = key, current_backend().put(pages, self.dtype)
         return self._page[1]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 _ROUNDING_STEPS = 100  # how many of a float's last digits a finished run may still have had to travel
 _CALM = 0.01  # of its furthest move between two checks
 _MEMORIES = 5  # of the momentum, which must pass between two checks
-FIRST_REST_CHECK = 192
+FIRST_REST_CHECK = 192  # hardly any run has come to rest sooner
 FIRST_DONE_CHECK = 12  # for an optimiser that knows when it is done, and needs few steps
 
 
