@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -55,7 +55,7 @@ def descent_fn(problem: Problem, descent: Descent) -> Callable[..., Any]:
     Returns:
         `run(params, **values)`, which gives the last parameters, as a pytree like `params`. The keywords give other
         values to the optimiser's real-valued arguments and to the penalty's constants. It computes in your own JAX's
-        precision. A line search can be differentiated only in forward mode.
+        precision. A run cannot be differentiated if its optimiser evaluates the loss for itself, as L-BFGS does.
 
     >>> import landscape as ls
     >>> run = ls.descent_fn(ls.Problem(lambda u, _: u**2, 1.0), ls.Descent("sgd", 0.25, steps=2))
@@ -81,6 +81,8 @@ def descent_fn(problem: Problem, descent: Descent) -> Callable[..., Any]:
         vector = _vector(problem, params, constants)
         arguments = {name: jnp.asarray(column[0]) for name, column in runs.arguments.items()}
         arguments |= {name: jnp.asarray(value, vector.dtype) for name, value in values.items()}
+        if spec.behaviour.reads_loss:
+            vector, arguments = _with_no_derivative((vector, arguments))
         one, data = jnp.ones((), vector.dtype), jax.tree.map(jnp.asarray, problem.data)
         setting = Setting(data, layout.unflatten(jnp.ones_like(vector)), one, steps * one)
         take_step = partial(step, method, setting, None if rows is None else jnp.asarray(rows))
@@ -88,6 +90,17 @@ def descent_fn(problem: Problem, descent: Descent) -> Callable[..., Any]:
         return layout.own((lax.fori_loop(0, steps, take_step, first) if steps else first).position)
 
     return run
+
+
+@jax.custom_jvp
+def _with_no_derivative(inputs: Any) -> Any:
+    return inputs
+
+
+@_with_no_derivative.defjvp
+def _refuse(*_: Any) -> NoReturn:
+    # Such a run holds some of its terms constant, as optax does L-BFGS's first scale, so its slope would be wrong.
+    raise InputError("A run cannot be differentiated if its optimiser evaluates the loss for itself, as L-BFGS does.")
 
 
 def _vector(problem: Problem, params: Any, constants: Mapping[str, Any]) -> jax.Array:

@@ -1,6 +1,7 @@
 """What kind of optimiser this is, from what it does. Its name says nothing, since a lambda can hide any."""
 
 from collections.abc import Mapping
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
@@ -100,6 +101,8 @@ def behaviour_of(descent: Descent, layout: Layout, arguments: Arguments) -> Beha
     sample = tuple((name, tuple(column.tolist())) for name, column in arguments.items())
     try:
         return (_remembered if descent.is_stock else _observed)(descent.spec(), layout, sample, descent.is_stock)
+    except CancelledError:
+        raise
     except Exception as error:
         raise InputError(
             f"The optimiser {descent.name} does not work with these arguments ({brief(error)})."

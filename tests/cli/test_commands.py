@@ -295,7 +295,7 @@ from landscape.cli.main import main
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
 real = supervision.checkpoint
-supervision.checkpoint = lambda share: (share and print(flush=True), real(share))
+supervision.checkpoint = lambda share=None: (share and print(flush=True), real(share))
 main()
 """
     command = [sys.executable, "-c", code, "basins", "--lr", "0.001", "--steps", "2000000000"]

@@ -52,7 +52,7 @@ def test_a_value_that_was_set_is_never_lost_to_the_default_axes():
     assert 0 not in tau
 
 
-@pytest.mark.parametrize(("x", "cause"), [(np.arange(50_000.0), "Give a range"), (np.ones(5), "x is constant")])
+@pytest.mark.parametrize(("x", "cause"), [(np.arange(50_000.0), "Give an axis of b"), (np.ones(5), "x is constant")])
 def test_scans_that_cannot_be_made(x, cause):
     with pytest.raises(ls.InputError, match=cause):
         ls.descend(ls.sinusoid(x, np.sin(x)))

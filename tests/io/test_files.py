@@ -7,7 +7,7 @@ import xarray as xr
 from examples import KINDS
 
 import landscape as ls
-from landscape import export
+from landscape.plots import export
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".npz"])

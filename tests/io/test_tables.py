@@ -146,7 +146,7 @@ def test_too_many_rows_are_refused(read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_the_encodings_that_spreadsheets_save(read, encoding):
-    assert read("t\tTemp °C\r\n1\t2\r\n3\t4\r\n".encode(encoding)).labels == ("t", "Temp °C")
+    assert read("t\tTemp °C\r\n1\t2\r\n3\t4\r\n".encode(encoding)).description.labels == ("t", "Temp °C")
 
 
 def test_columns_called_x_and_y_are_those(read):
@@ -194,7 +194,7 @@ def test_short_years_and_clock_times(read, dates, days):
 
 
 def test_a_row_of_bare_units_is_not_the_header(read):
-    assert read("time,volt,amp\ns,mV,A\n1,2,3\n4,5,6\n", x="time", y="amp").labels == ("time", "amp")
+    assert read("time,volt,amp\ns,mV,A\n1,2,3\n4,5,6\n", x="time", y="amp").description.labels == ("time", "amp")
 
 
 def test_the_awkward_parts_of_workbooks(tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -50,7 +48,6 @@ def test_a_runs_end_is_differentiated_by_its_start_and_by_its_rate():
     [
         ls.Descent("adam", 0.05, batch_size=30, seed=3, steps=9, schedule="cosine", precision="float64"),
         ls.Descent("lm", steps=2),
-        ls.Descent("lbfgs", steps=2),
         ls.Descent("noisy_sgd", 0.01, seed=2, steps=5, precision="float64"),
     ],
     ids=lambda descent: descent.name,
@@ -58,8 +55,6 @@ def test_a_runs_end_is_differentiated_by_its_start_and_by_its_rate():
 @pytest.mark.further(after=2)
 def test_a_run_takes_the_steps_of_descend_and_has_their_slope(descent):
     problem = ls.sinusoid().start_at(START).fix(d=0.1).bound(a=(0, 0.9)).with_penalty("w*c^2", w=0.2)
-    if descent.name == "lbfgs":
-        descent = replace(descent, arguments={"learning_rate": 1.0})
 
     @jax.jit
     def end(b):
@@ -67,6 +62,16 @@ def test_a_run_takes_the_steps_of_descend_and_has_their_slope(descent):
 
     np.testing.assert_allclose(end(1.2), ls.descend(problem, {}, descent).final_params[:4], rtol=1e-9)
     np.testing.assert_allclose(jax.jacfwd(end)(1.2), (end(1.2 + 1e-6) - end(1.2 - 1e-6)) / 2e-6, rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.further
+def test_a_line_search_runs_but_gives_no_slope_that_would_be_wrong():
+    problem, descent = ls.sinusoid().start_at(START), ls.Descent("lbfgs", 1.0, steps=2)
+    run = ls.descent_fn(problem, descent)
+    np.testing.assert_allclose(flat(jax.jit(run)(problem.params)), ls.descend(problem, {}, descent).final_params)
+    for derivative in (jax.jacfwd, jax.jacrev):
+        with pytest.raises(ls.InputError, match="cannot be differentiated"):
+            derivative(run)(problem.params)
 
 
 def test_what_cannot_be_run_is_named():
