@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import CancelledError
 
 import numpy as np
+import optax
 import pytest
 import xarray as xr
 from support import MOMENTUM, heavy_ball, himmelblau, reached, square, surface
@@ -97,6 +98,9 @@ def test_a_supervisor_hears_of_progress_and_stops_a_job_leaving_no_thread():
     with ls.supervised(stop, lambda share: share > 0 and stop.set()), pytest.raises(CancelledError):
         ls.basins(surface(himmelblau), square(5, 200), ls.Descent("sgd", 1e-9, steps=10**9))
     assert set(threading.enumerate()) <= before
+    # A stop that comes while an optimiser is probed is no fault of the optimiser's.
+    with ls.supervised(stop), pytest.raises(CancelledError):
+        ls.descend(surface(himmelblau), square(5, 2), ls.Descent(lambda learning_rate: optax.sgd(learning_rate), 0.01))
 
 
 def test_bad_input():
