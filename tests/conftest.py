@@ -11,6 +11,7 @@ from examples import RESULTS
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the tests' many processes share one GPU
 SLOW_FILES = ("experiments/", "explorer/test_page.py", "sweep/test_cluster.py")
+LONGEST = "test_nist.py"
 # Most of a test's time goes on compiling, for a few runs.
 QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
 QUICK_COMPILING += " --xla_cpu_parallel_codegen_split_count=1"
@@ -33,6 +34,7 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: LONGEST not in item.nodeid)  # or one core waits while the other ends with it
     cases = Counter()
     for item in items:
         needs_data = "data_folder" in getattr(item, "fixturenames", ())

@@ -32,6 +32,7 @@ def landscape(tmp_path, monkeypatch, capsys):
     return landscape
 
 
+@pytest.mark.further
 def test_the_main_job(landscape):
     table = landscape("basins").out
     result = ls.load("basins.nc")
@@ -42,6 +43,7 @@ def test_the_main_job(landscape):
     assert Path("basins.png").stat().st_size > 10_000
 
 
+@pytest.mark.further
 def test_default_names_never_replace_a_result(landscape):
     Path("basins.png").write_text("mine")
     landscape(f"basins {QUICK}")
@@ -109,6 +111,7 @@ def test_a_search_and_its_report(landscape):
     assert all(words in table for words in ("1 row with a missing value dropped, at line 42", "scanned at", "Restarts"))
 
 
+@pytest.mark.further
 def test_advice_works_when_it_is_typed(landscape):
     text = landscape("diagnose --set b=2 --lr 0.06").out
     assert "stability limit of 0.0526" in text

@@ -138,6 +138,7 @@ def test_a_saved_map_is_shown_and_then_run_as_it_was_made(opened, arguments, mon
     check_command(subject, changed(subject.home, across={"low": 1.2}))
 
 
+@pytest.mark.further
 def test_a_saved_search_and_a_saved_grid_open_as_maps(opened):
     assert run(shlex.split("basins data.csv --x t --y v --no-report -o search.nc")) == 0
     assert opened("search.nc").home == opened("data.csv --x t --y v").home

@@ -78,6 +78,7 @@ def test_a_bounded_phase_is_found_inside_its_bounds_and_a_bounded_amplitude_on_t
     assert result.minimum_at_bound[0].values.tolist() == [True, False, False]
 
 
+@pytest.mark.further
 def test_the_best_fit_is_listed_even_if_the_optimiser_cannot_hold_it():
     problem, answer = small_case("line")
     result = ls.basins(problem, None, ls.Descent("sgd", 1e-3, steps=1000))

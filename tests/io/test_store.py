@@ -263,6 +263,7 @@ def test_other_settings_are_refused_by_name_and_change_nothing(store, change, wo
     assert contents(store) == before
 
 
+@pytest.mark.further
 def test_functions_are_told_apart_by_what_they_compute(tmp_path):
     def job(centre=1.0, decay=0.9):
         table = np.full(2000, centre)

@@ -29,6 +29,7 @@ def test_stages_grow_to_the_result_of_basins():
         assert same.mean() > 0.99
 
 
+@pytest.mark.further
 def test_an_automatic_boundary_stays_put_through_nine_zooms():
     """Scales or a rate that were chosen afresh for each view would move it out of sight."""
     atlas, low, high = ls.Atlas(ls.sinusoid(), {"b": WHOLE["b"]}), 1.0, 2.0
@@ -73,6 +74,7 @@ def test_colours_follow_a_minimum_that_a_constant_moves_or_removes():
         assert [colour for _, colour in sorted(colours(atlas.chart().finished(), "u").items())] == expected
 
 
+@pytest.mark.further
 def test_the_best_minimum_of_a_first_map_stands_out_though_a_glimpse_missed_it():
     stages = list(ls.Atlas(ls.sinusoid(), {"b": np.linspace(0.1, 30, 300)}, MOMENTUM, refine=False).chart().stages())
     assert stages[0].minimum_loss[0] > 0.1

@@ -24,6 +24,7 @@ def best(result):
     return result.minimum_params[0].to_series().to_dict()
 
 
+@pytest.mark.further
 def test_a_run_that_is_thrown_far_is_not_credited_with_what_it_never_reaches():
     y = 2 * X / (1.5 + X)
     starts = {"v": [-3, 1], "k": [-3.76, 1]}

@@ -8,6 +8,7 @@ import landscape as ls
 SLOW = ls.Descent("sgd", 0.003)
 
 
+@pytest.mark.further
 def test_the_margin_is_the_distance_to_a_slanted_ridge():
     """The wells lie at ±(0.6, 0.8), and the ridge between them is straight."""
     wells = surface(lambda u, v: ((0.6 * u + 0.8 * v) ** 2 - 1) ** 2 + (0.8 * u - 0.6 * v) ** 2)

@@ -41,6 +41,7 @@ def test_training_from_a_point_of_a_slice_is_a_plain_optax_loop(make):
     assert run.steps == 23
 
 
+@pytest.mark.further
 def test_axes_of_settings_with_paths_metrics_and_sharpness():
     axes = {"learning_rate": [0.01, 0.05], "batch_size": [8, 37], "p[0].b[1]": [0.7]}
     options = {"record_every": 7, "metrics": {"test_accuracy": (accuracy, TEST)}, "sharpness": True, "seeds": 2}

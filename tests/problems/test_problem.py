@@ -37,6 +37,7 @@ def test_one_element_of_an_array_can_be_varied_and_another_fixed():
     np.testing.assert_array_equal(ends.final_params, [[0.5, 0.1, 2], [0.5, 0.1, 4]])
 
 
+@pytest.mark.further
 def test_a_loss_may_be_an_unhashable_object():
     @dataclass
     class Distance:
