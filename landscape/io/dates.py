@@ -16,6 +16,7 @@ _DAYS = (
 # Rarer ways to read the same text, in which what looks like a short year is the day.
 _DAY_LAST = ("%y-%m-%d", "%y/%m/%d", "%y.%m.%d", "%b-%d")
 _DAY = pd.Timedelta(days=1)
+_NO_YEAR = 1896  # stands in where there is none. It has a leap day, and no short year is read as it
 
 
 def as_days(text: pd.Series, refuse: Refuse) -> tuple[np.ndarray, str] | None:
@@ -33,12 +34,14 @@ def as_days(text: pd.Series, refuse: Refuse) -> tuple[np.ndarray, str] | None:
     dates = max(usual or rare, key=pd.Series.count)
     for other in rare:
         is_closer = 5 * (other.max() - other.min()) < dates.max() - dates.min()
-        if other.dt.year.min() > 1900 and (dates.isna().any() or (is_closer and _is_sorted(other) > _is_sorted(dates))):
+        if other.dt.year.min() > _NO_YEAR and (
+            dates.isna().any() or (is_closer and _is_sorted(other) > _is_sorted(dates))
+        ):
             dates, usual = other, []
         elif is_closer:
             refuse(other != dates, "may end with the day or with the year. Save dates as YYYY-MM-DD")
     refuse(dates.isna(), "is not a date like those in the other rows")
-    if dates.dt.year.eq(1900).all() and not text.str.contains("1900").any():
+    if dates.dt.year.eq(_NO_YEAR).all() and not text.str.contains(str(_NO_YEAR)).any():
         refuse(dates.notna(), "has no year. Save dates as YYYY-MM-DD")
     for other in usual:
         if other.notna().all():
@@ -53,6 +56,8 @@ def _with_clocks(layouts: tuple[str, ...]) -> list[str]:
 
 def _readings(text: pd.Series, layouts: list[str] | tuple[str, ...]) -> list[pd.Series]:
     def read(part: pd.Series, layout: str) -> pd.Series:
+        if "%d" in layout and "%y" not in layout.lower():
+            part, layout = f"{_NO_YEAR} " + part, f"%Y {layout}"
         return pd.to_datetime(part, format=layout, errors="coerce", utc=True)
 
     fitting = [layout for layout in layouts if read(text.head(5), layout).notna().any()]

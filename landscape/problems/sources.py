@@ -127,12 +127,13 @@ def _from_python(path: Path, name: str) -> Problem:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     spec = importlib.util.spec_from_file_location(f"_landscape_problem_{path.stem}", path)
-    assert spec is not None and spec.loader is not None  # noqa: PT018
+    assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, folder := str(path.resolve().parent))  # as `python file.py` would, for the file's own imports
     try:
         with redirect_stdout(sys.stderr):  # standard output is for results
-            spec.loader.exec_module(module)
+            # An import would trust its cached bytecode after an edit of the same length within the same second.
+            exec(compile(path.read_bytes(), path.absolute(), "exec"), vars(module))
             found = getattr(module, name, None)
             found = found() if callable(found) else found
     except Exception as error:

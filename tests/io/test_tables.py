@@ -87,6 +87,7 @@ def test_a_short_header_is_never_shifted(read):
         ("<0.1,5\n1,6\n2,8\n", "line 1: '<0.1' in 'column 1' is text"),
         ("t,v\n23:30,1\n23:50,2\n00:10,3\n", "line 4: '00:10' in 't' may be on the next day"),
         ("t,v\nJan-13,1\nJan-14,2\nJan-15,3\n", "may end with the day or with the year"),
+        ("t,v\nFeb-27,1\nFeb-28,2\nFeb-29,3\n", "may end with the day or with the year"),
         ("t,v\n25/12/20,1\n25/12/21,2\n25/12/22,3\n", "may end with the day or with the year"),
     ],
 )

@@ -1,3 +1,4 @@
+import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -95,3 +96,14 @@ def test_later_changes_to_the_users_arrays_do_not_reach_the_problem():
 def test_bad_problems(loss, data, descent, cause):
     with pytest.raises(ls.InputError, match=cause):
         ls.basins(ls.Problem(loss, 1.0, data), {"p": [1]}, descent)
+
+
+def test_a_file_is_read_afresh_however_soon_it_is_edited(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    for start in (1.0, 2.0):
+        (path := tmp_path / "own.py").write_text(
+            f"import landscape as ls\nbowl = ls.Problem(lambda u, _: u**2, {start})"
+        )
+        os.utime(path, (0, 0))
+        assert ls.open_problem(f"{path}:bowl").params == start
+    assert list(tmp_path.iterdir()) == [path]
