@@ -99,6 +99,7 @@ def basins(
         mapper, result = _searched(problem, descent, within, execution)
         return result if report is False else with_report(result, mapper)
     starts = with_seeds(problem, checked_axes(problem, axes), descent, seeds)
+    execution.check_fits(starts.size, 8 * problem.layout.size)  # the ends alone, before anything is compiled
     spec = map_spec(problem, starts, descent, within, refine)
     wider = (
         None

@@ -12,6 +12,7 @@ from support import SINUSOID_MINIMA
 
 import landscape as ls
 from landscape.cli.main import run
+from landscape.planning import behaviour
 
 QUICK = "--vary b=0.4:2:9 --lr 0.01 --momentum 0.9"
 WELLS = """
@@ -255,7 +256,7 @@ def test_bad_input_gets_one_line_before_any_work(landscape, monkeypatch, command
     for name, text in files.items():
         Path(name).write_text(text)
     Path("folder.nc").mkdir()
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(behaviour, "_remembered", behaviour._observed)  # whatever earlier tests have probed
     monkeypatch.setattr("landscape.backends.xla._jitted", lambda *_: pytest.fail("work began"))
     printed = landscape(command, status=2)
     assert cause in printed.err
