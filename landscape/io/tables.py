@@ -148,7 +148,8 @@ def read_table(path: Path) -> Table:
         return [number for number, row in whole.items() if enough(NUMBER.fullmatch(row[place]) for place in numeric)]
 
     skipped = like_data({number: row for number, row in rows.items() if number < first}, any)
-    notes = _noted(like_data(comments, all), "commented out") + _noted(skipped, "with numbers taken for a heading")
+    commented = like_data(comments, all) if numeric else []
+    notes = _noted(commented, "commented out") + _noted(skipped, "with numbers taken for a heading")
     return Table(path, names, cells.iloc[:, :width], misfit, notes)
 
 
@@ -230,16 +231,23 @@ def _first_row_of_data(rows: Rows, path: Path) -> int:
     width = _usual_width(rows)
     last = [row for row in rows.values() if len(row) == width and any(map(NUMBER.fullmatch, row))][-50:]
     numeric = [i for i in range(width) if 2 * sum(bool(NUMBER.fullmatch(row[i])) for row in last) >= len(last)]
+    dates = {i: _form(cell) for i, cell in enumerate(last[-1]) if i not in numeric and _form(cell).count("0") > 1}
     after_header = False
     for number, row in rows.items():
         found = [row[i] for i in numeric if i < len(row)]
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in found)
         words = any(not any(kind.fullmatch(cell) for kind in (NUMBER, MISSING, _DAMAGED)) for cell in found)
-        # Under a header, a row with any number in it is data, so that a damaged first row is reported and not skipped.
-        if numbers and (after_header or not words):
+        is_dated = any(place < len(row) and _form(row[place]) == form for place, form in dates.items())
+        # Under a header, a row with any number or date is data, so a damaged first row is reported and not skipped.
+        if (numbers or is_dated) if after_header else (numbers and not words):
             return number
         after_header = after_header or (len(row) >= width and all(found) and not numbers)
     raise InputError(f"{path} has no rows of numbers.")
+
+
+def _form(cell: str) -> str:
+    """With 0 for each run of digits and a for each word, which leaves the dates of a column alike."""
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell))
 
 
 def _trimmed(row: list[str]) -> list[str]:

@@ -87,6 +87,8 @@ def test_a_short_header_is_never_shifted(read):
         ("<0.1,5\n1,6\n2,8\n", "line 1: '<0.1' in 'column 1' is text"),
         ("t,v\n23:30,1\n23:50,2\n00:10,3\n", "line 4: '00:10' in 't' may be on the next day"),
         ("t,v\nJan-13,1\nJan-14,2\nJan-15,3\n", "may end with the day or with the year"),
+        ("t,v\n2024-01-13,about 1\n2024-01-14,2\n2024-01-15,3\n", "line 2: 'about 1' in 'v' is text"),
+        ("t,v\n9-Jan-2024,high\n14-Feb-2024,2\n15-Mar-2024,3\n", "line 2: 'high' in 'v' is text"),
         ("t,v\nFeb-27,1\nFeb-28,2\nFeb-29,3\n", "may end with the day or with the year"),
         ("t,v\n25/12/20,1\n25/12/21,2\n25/12/22,3\n", "may end with the day or with the year"),
     ],
@@ -211,3 +213,9 @@ def test_the_awkward_parts_of_workbooks(tmp_path):
     np.testing.assert_array_equal(ls.open_problem(path, x="1", y="3").data, [[0.25, 0.5, 0.75], [6, 12, 18]])
     with pytest.raises(ls.InputError, match=r"line 2: .* is a formula with no saved value"):
         ls.open_problem(path, x="t", y="v")
+
+
+def test_a_first_dated_row_with_no_value_is_noted(read):
+    problem = read("day,level\n2024-01-13,\n2024-01-14,2\n2024-01-15,3\n")
+    assert problem.description.labels[1] == "level"
+    assert problem.description.notes == ("1 row with a missing value dropped, at line 2",)
