@@ -37,5 +37,6 @@ from .results.shares import shares as shares
 from .results.stability import stability_limit as stability_limit
 from .results.status import Outcome as Outcome
 from .results.status import Status as Status
+from .runtime import backend as backend
 from .sweep.sampling import sample as sample
 from .sweep.supervision import supervised as supervised

@@ -1,12 +1,15 @@
 """The device that this thread computes on, and the one thread that may use an accelerator."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
+
+from landscape.errors import InputError, listing
 
 Result = TypeVar("Result")
 
@@ -22,8 +25,37 @@ _SETTINGS: tuple[Any, ...] = (
     jax.debug_infs,
     jax.log_compiles,
 )
+BACKENDS = ("auto", "native", "xla")
+asked_backend = ContextVar("backend", default="auto")
 _OWNER = "landscape-card"
 _owners: dict[Any, ThreadPoolExecutor] = {}
+
+
+@contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Choose what compiles the kernels of the jobs that are run within it.
+
+    Args:
+        name: `native`, which refuses what it cannot compile; `xla`, which is JAX's own compiler; or `auto`, the
+            default, which takes the native one wherever it can on a CPU.
+
+    Returns:
+        A context manager.
+
+    >>> import json
+    >>> import landscape as ls
+    >>> with backend("xla"):
+    ...     ends = ls.descend(ls.sinusoid(), {"b": [1.2]}, ls.Descent(learning_rate=0.01))
+    >>> json.loads(ends.attrs["settings"])["descent"]["backend"]
+    'xla'
+    """
+    if name not in BACKENDS:
+        raise InputError(f"The back end is one of {listing(BACKENDS)}, not {name!r}.")
+    token = asked_backend.set(name)
+    try:
+        yield
+    finally:
+        asked_backend.reset(token)
 
 
 def chosen_device() -> Any:
@@ -48,10 +80,11 @@ def matmul_precision() -> str:
 
 def with_these_settings(function: Callable[..., Result]) -> Callable[..., Result]:
     """The function, for another thread to run under this one's JAX settings, which each thread has for itself."""
-    values = [(setting, setting.value) for setting in _SETTINGS]
+    values, asked = [(setting, setting.value) for setting in _SETTINGS], asked_backend.get()
 
     def carried(*arguments: Any) -> Result:
         with ExitStack() as stack:
+            stack.enter_context(backend(asked))
             for setting, value in values:
                 if setting.value != value:
                     stack.enter_context(setting(value))

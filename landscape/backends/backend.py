@@ -10,6 +10,7 @@ Kernel = Callable[..., Any]
 InAxes = tuple[int | None, ...]
 Task = Literal["loss", "flow", "descent", "uneven descent"]
 """The runs of an uneven descent finish at very different steps."""
+MAX_COMPILED = 96  # kernels that a back end keeps: those of about ten problems
 FEW_RUNS_TILE = 32  # the tile of a tiny sweep
 
 
@@ -19,38 +20,35 @@ class Workload(NamedTuple):
     task: Task
     runs: int
     """In the whole sweep. A tiny sweep gets tiny tiles."""
-    is_scalar: bool
-    """Whether the form of the loss is."""
-    rows: int
-    """Those that one evaluation visits."""
+    rows: float
+    """Those that a run visits in one step."""
     numbers: float
-    """Those of data and parameters that each run holds, unless the form is scalar."""
-    runs_alike: int = 0
-    """For a descent, about how many runs have the same steps and the same batch size."""
-    batch_size: int = 0
+    """Those that a run would hold if it kept a number for each of those rows."""
+
+
+class Unsupported(Exception):
+    """A kernel does something that this back end cannot compile."""
 
 
 class Backend(Protocol):
     name: str
-    runs_row_sums: bool
-    """Whether a formula is quicker as a sum over its rows than on the whole batch."""
+    pads_tiles: bool
+    """Whether a tile must be full, since each shape is compiled afresh."""
     seconds_per_call: float
     """A call cannot be interrupted, so it should last no longer."""
 
     def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
         """`kernel(static, ...)` in this precision, vmapped once for each `in_axes`, innermost first."""
 
-    def put(self, tree: Any, dtype: DTypeLike) -> Any:
-        """A copy on this thread's device, for kernels of this precision."""
+    def put(self, tree: Any, dtype: DTypeLike, any_rows: bool = False) -> Any:
+        """A copy for kernels of this precision. With `any_rows`, they can be traced without its number of rows."""
 
     def lanes(self, load: Workload) -> int:
-        """The runs in a tile."""
+        """The most runs in a tile."""
 
-    def straggler_lanes(self, rows: int) -> int:
-        """The most for the few runs that a quicker form could not take, which would leave wide tiles nearly empty."""
 
-    def narrow_lanes(self, rows: int) -> int | None:
-        """The most for runs that take very different numbers of steps, or None if narrow tiles do not pay."""
+class DeviceBackend(Backend, Protocol):
+    """One that can compile anything, and knows its device."""
 
     def network_lanes(self, weights: int, numbers: int, convolves: bool, fewest: int) -> int:
         """How many points of a network go side by side, when each makes so many numbers."""

@@ -3,22 +3,43 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.backends.backend import Backend
+from landscape.backends.backend import Backend, DeviceBackend, Unsupported
+from landscape.backends.native.backend import Native
 from landscape.backends.xla import XlaAccelerator, XlaCpu
+from landscape.errors import InputError
 from landscape.runtime import chosen_device, current_device, on_cpu
 
-BACKENDS: tuple[Backend, Backend] = (XlaCpu(), XlaAccelerator())
+NATIVE, XLA = Native(), (XlaCpu(), XlaAccelerator())
+_FEW_RUNS = 1024  # an accelerator takes as long over each step of these as a processor does
+
+Result = TypeVar("Result")
 
 
-def current_backend() -> Backend:
-    """For this thread's device."""
-    return BACKENDS[not on_cpu()]
+def current_backend() -> DeviceBackend:
+    """XLA, for this thread's device."""
+    return XLA[not on_cpu()]
+
+
+def first_choice(asked: str, runs: int) -> Backend:
+    """For a sweep of so many runs."""
+    is_quicker = asked == "auto" and (on_cpu() or runs <= _FEW_RUNS) and NATIVE.is_available()
+    return NATIVE if asked == NATIVE.name or is_quicker else current_backend()
+
+
+def on_backend(asked: str, compute: Callable[[str], Result]) -> Result:
+    """`compute(asked)` or, if that needs what the native back end lacks, `compute("xla")`."""
+    try:
+        return compute(asked)
+    except Unsupported as reason:
+        if asked == NATIVE.name:
+            raise InputError(f"The native back end cannot compile {reason}. Leave the back end to be chosen.") from None
+    return compute(current_backend().name)
 
 
 class Devices:
@@ -44,18 +65,18 @@ class Devices:
 
 
 class Copies:
-    """Arrays that are made once for each precision and device, and stay there."""
+    """Arrays that are made once for each back end, precision and device, and stay there."""
 
     def __init__(self) -> None:
-        self._made, self._lock = dict[tuple[np.dtype, Any], Any](), threading.Lock()
+        self._made, self._lock = dict[tuple[Any, ...], Any](), threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker makes its own."""
         return Copies, ()
 
-    def get(self, dtype: DTypeLike, make: Callable[[], Any]) -> Any:
-        key = (np.dtype(dtype), current_device())
+    def get(self, backend: Backend, dtype: DTypeLike, make: Callable[[], Any], any_rows: bool = False) -> Any:
+        key = (backend.name, np.dtype(dtype), current_device())
         with self._lock:
             if key not in self._made:
-                self._made[key] = current_backend().put(make(), dtype)
+                self._made[key] = backend.put(make(), dtype, any_rows)
             return self._made[key]

@@ -6,10 +6,13 @@ import typer
 
 import landscape as ls
 from landscape.cli import options as o
+from landscape.cli.painter import SUFFIXES, Painter
 from landscape.errors import InputError
 
 if TYPE_CHECKING:
     from landscape.cli.request import Request
+
+_DRAWING = ("grid", "basins", "boundary", "path", "compare")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -18,7 +21,20 @@ def _examples(*commands: str) -> str:
     return "[bold]Examples[/bold]\n\n" + "\n".join(f"  landscape {command}" for command in commands)
 
 
+def _painter(context: typer.Context) -> Painter | None:
+    """For a process of its own that has work to do before it draws."""
+    outputs = context.params.get("outputs")
+    draws = not outputs or any(str(path).lower().endswith(SUFFIXES) for path in outputs)
+    if not (context.obj and draws and context.command.name in _DRAWING and not context.params.get("store")):
+        return None
+    context.call_on_close((painter := Painter()).close)
+    return painter
+
+
 def _request(context: typer.Context) -> "Request":
+    painter = _painter(context)
+    if name := context.params.get("backend"):
+        context.with_resource(ls.backend(name))
     from landscape.cli.request import Request  # it imports NumPy and xarray, which `--help` should not wait for
 
     flags = {str(option.name): option.opts[0] for option in context.command.params}
@@ -27,7 +43,7 @@ def _request(context: typer.Context) -> "Request":
         for name, flag in flags.items()
         if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
     }
-    return Request.checked(str(context.command.name), context.params, typed)
+    return Request.checked(str(context.command.name), context.params, typed, painter)
 
 
 @app.callback(

@@ -1,6 +1,7 @@
 """The entry point: every complaint is one line and exit status 2."""
 
 import codecs
+import gc
 import os
 import sys
 import warnings
@@ -14,14 +15,15 @@ from landscape.cli.commands import app
 from landscape.errors import InputError, on_the_command_line
 
 INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # importing and tracing make many, and hardly any are garbage
 _SPELLINGS = str.maketrans({"≤": "<=", "−": "-", "–": "-", "…": "...", "×": "x", "·": "*", "²": "^2", "±": "+-"})
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command, and return its exit status."""
+def run(arguments: Sequence[str], is_alone: bool = False) -> int:
+    """Run one command, and return its exit status. One that `is_alone` in its process may start a helper."""
     try:
         with on_the_command_line():
-            return app(list(arguments), prog_name="landscape", standalone_mode=False) or 0
+            return app(list(arguments), prog_name="landscape", standalone_mode=False, obj=is_alone) or 0
     except InputError as error:
         message = str(error)
     except typer.TyperException as error:
@@ -40,9 +42,11 @@ def main() -> None:
     # Runs overflow as a matter of course, and their statuses say so.
     warnings.filterwarnings("ignore", "(overflow|underflow|invalid value|divide by zero) encountered", RuntimeWarning)
     keep_compiled_code()
-    status = run(sys.argv[1:])
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:], is_alone=True)
     if status == INTERRUPTED:
         _stop()
+    gc.freeze()  # or Python would search all that was imported for garbage, on its way out
     sys.exit(status)
 
 

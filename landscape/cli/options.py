@@ -130,7 +130,10 @@ OUTPUT: Group = {
         help="Write .nc, .npz, .csv, .png, .svg, .pdf, .gif or .mp4. Repeatable.",
     ),
 } | JSON
-THREADS: Group = {"threads": _option(int, "Output", help="By default, one for each core.")}
+THREADS: Group = {
+    "threads": _option(int, "Output", help="By default, one for each core."),
+    "backend": _option(str, "Output", help="native or xla. By default, native wherever it can run."),
+}
 LARGE: Group = {
     "store": _option(
         Path,

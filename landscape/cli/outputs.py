@@ -8,7 +8,9 @@ from typing import Any
 
 import xarray as xr
 
+from landscape.cli.painter import SUFFIXES, Painter
 from landscape.errors import InputError
+from landscape.io.files import replacing
 from landscape.plots.export import FIGURE_SUFFIXES, check_output, save
 
 
@@ -27,12 +29,19 @@ class Destination:
             if path.exists() and Path(source).exists() and path.samefile(source):
                 raise InputError(f"Cannot write {path}: it is the input.")
 
-    def write(self, result: xr.Dataset, **view: Any) -> None:
+    def write(self, result: xr.Dataset, painter: Painter | None = None, **view: Any) -> None:
         paths = self.named or self._claim()
+        painted = next((path for path in paths if path.suffix.lower() in SUFFIXES and self.with_data), None)
         try:
+            if painter and painted:
+                painter.begin(result, painted, {name: value for name, value in view.items() if name != "over"})
             # Data first: it took the time, and a figure can be drawn again from it.
             for path in sorted(paths, key=lambda path: path.suffix.lower() in FIGURE_SUFFIXES):
-                save(result, path, **view)
+                if painter and path is painted and (picture := painter.picture()):
+                    with replacing(path) as draft:
+                        draft.write_bytes(picture)
+                else:
+                    save(result, path, **view)
                 print(f"Wrote {path}", file=sys.stderr)
         finally:
             for path in [] if self.named else paths:

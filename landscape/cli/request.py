@@ -15,6 +15,7 @@ import xarray as xr
 import landscape as ls
 from landscape.cli import inputs, optimisers
 from landscape.cli.outputs import Destination
+from landscape.cli.painter import Painter
 from landscape.errors import InputError, listing
 from landscape.plots.export import ANIMATION_SUFFIXES
 from landscape.results.findings import NO_FIT, failure
@@ -32,14 +33,16 @@ class Request:
     destination: Destination
     typed: Mapping[str, str]
     """The flag of each option that was given on the command line."""
+    painter: Painter | None = None
 
     @staticmethod
-    def checked(command: str, given: Mapping[str, Any], typed: Mapping[str, str]) -> "Request":
+    def checked(command: str, given: Mapping[str, Any], typed: Mapping[str, str], painter: Painter | None) -> "Request":
         request = Request(
             command,
             given,
             Destination(list(map(Path, given.get("outputs") or [])), command, not given.get("store")),
             typed,
+            painter,
         )
         if command not in ("export", "diagnose", "measure", "explore") or given.get("outputs"):
             request.destination.check(str(given["source"]))
@@ -140,7 +143,7 @@ class Request:
         typer.echo(as_json(result) if self.given["as_json"] else as_text(result))
 
     def write(self, result: xr.Dataset) -> None:
-        self.destination.write(result, **self.options("surface", "colour", "over"))
+        self.destination.write(result, self.painter, **self.options("surface", "colour", "over"))
 
     def finish(self, result: xr.Dataset) -> None:
         try:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import orth
 
 from landscape.errors import InputError, worded
 from landscape.formulas.linear import LinearPart
@@ -23,6 +22,7 @@ _EVEN = 0.95  # the window function at which the points count as a grid
 _CLEARLY_BETTER = 30  # in χ²
 _EXACTLY_EVEN = 1e-9  # but for rounding
 _RIDGE = 1e-7  # which keeps the equations solvable where the sine vanishes at every point
+_INDEPENDENT = 1e-11  # of the strongest term: a weaker direction is rounding
 _UNCHANGED = 1e-6  # of a term that does not depend on the frequency
 
 
@@ -130,7 +130,10 @@ class Scan:
         x, (_, y, *sigma) = columns_of(self.problem)["x"], self.problem.data
         weight = 1 / sigma[0] if sigma else np.ones_like(y)
         others = np.column_stack([weight, self._other_terms(point)])
-        basis = orth(others / np.maximum(np.abs(others).max(axis=0), 1e-290), rcond=1e-11)
+        directions, sizes, _ = np.linalg.svd(
+            others / np.maximum(np.abs(others).max(axis=0), 1e-290), full_matrices=False
+        )
+        basis = directions[:, sizes > _INDEPENDENT * sizes[0]]
         residual = weight * y - basis @ (basis.T @ (weight * y))
         x = x - (x.min() + x.max()) / 2
         strengths, total = weight * np.vstack([residual, basis.T]), (weight**2).sum()

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import qmc, triang
 
 from landscape.fitting.frequencies import Scan
 from landscape.formulas.expression import on_host
@@ -61,7 +60,9 @@ class Guesser:
         """Points spread over signs and orders of magnitude, with offsets placed within the data. None is solved."""
         problem = self.problem
         order = [*self.nonlinear, *(name for name in self.free if name not in self.nonlinear)]
-        shares = qmc.Sobol(2 * len(order), seed=seed).random_base2(int(np.ceil(np.log2(count))))[:count].T
+        # A Latin hypercube: each parameter has one guess in every stretch of its range.
+        rng, stretches = np.random.default_rng(seed), np.tile(np.arange(count), (2 * len(order), 1))
+        shares = (rng.permuted(stretches, axis=1) + rng.random(stretches.shape)) / count
         values = {name: np.full(count, value) for name, value in problem.start.items()}
         draws = {name: (shares[2 * place], shares[2 * place + 1]) for place, name in enumerate(order)}
         values |= {name: self._inside(name, self._drawn(name, *draw), draw[0]) for name, draw in draws.items()}
@@ -87,7 +88,8 @@ class Guesser:
         if self.reach:
             return self.problem.start[name] + self.reach[name] * np.tan(np.pi * (share - 0.5) * _WIDEST)
         decades = DECADES if tree_of(self.problem.loss) else _DECADES_UNKNOWN
-        size = self.magnitudes[name] * 10 ** triang.ppf(share, 0.5, -decades, 2 * decades)
+        triangular = np.sign(share - 0.5) * (1 - np.sqrt(1 - np.abs(2 * share - 1)))
+        size = self.magnitudes[name] * 10 ** (decades * triangular)
         return np.where(kind < _NEGATIVE, -size, size)
 
     def _inside(self, name: str, values: np.ndarray, share: np.ndarray) -> np.ndarray:

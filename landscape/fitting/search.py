@@ -70,7 +70,7 @@ def search(problem: Problem, execution: Execution) -> SearchResult:
     guess = Guesser(problem, scans).draw(1, seed=0)[0]
     guesser = Guesser(problem, {name: scan.without_aliases(guess) for name, scan in scans.items()})
     working, centring = centred(problem)
-    return _Search(problem, guesser, execution, Evaluator.of(working, 1024).narrow, centring).run()
+    return _Search(problem, guesser, execution, Evaluator.of(working, 1024), centring).run()
 
 
 @dataclass(eq=False)
@@ -207,7 +207,7 @@ class _Search:
             return {"point": self.centring.to_raw(ends), "loss": self.evaluator.losses(ends)}
 
         if len(points):
-            found = self._sweep(job, len(points), "Searching", descender.tile_shape(0)[1])
+            found = self._sweep(job, len(points), "Searching", self.evaluator.granule(descender.tile_shape(0)[1]))
             self.ends.append((found["point"], found["loss"]))
             self.runs += len(points)
 

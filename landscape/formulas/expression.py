@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.special
 import numpy as np
-import scipy.special
-
-from landscape.formulas import trig
+import scipy
 
 
 @dataclass(frozen=True)
@@ -21,6 +18,18 @@ class Node:
     operation: str
     arguments: tuple["Node", ...] = ()
     value: Any = None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process hashes text differently."""
+        return Node, (self.operation, self.arguments, self.value)
+
+    @cached_property
+    def _hash(self) -> int:
+        """Remembered, since each call of a kernel looks it up by its formula."""
+        return hash((self.operation, self.arguments, self.value))
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -93,9 +102,10 @@ FUNCTIONS = {
     **_from_numpy(1, "exp expm1 log log2 log10 log1p abs sign"),
     **_from_numpy(2, "arctan2 hypot minimum maximum"),
     "sqrt": Operation(1, np.sqrt, lambda value: _safe_at_zero(jnp.sqrt, value)),
-    "erf": Operation(1, scipy.special.erf, jax.scipy.special.erf),
-    "erfc": Operation(1, scipy.special.erfc, jax.scipy.special.erfc),
-    "sigmoid": Operation(1, scipy.special.expit, jax.nn.sigmoid),
+    # SciPy loads a part when it is first used.
+    "erf": Operation(1, lambda value: scipy.special.erf(value), jax.lax.erf),
+    "erfc": Operation(1, lambda value: scipy.special.erfc(value), jax.lax.erfc),
+    "sigmoid": Operation(1, lambda value: scipy.special.expit(value), jax.nn.sigmoid),
     "power": Operation(2, np.power, _power),
 }
 OPERATIONS = FUNCTIONS | _from_numpy(2, "add subtract multiply divide") | _from_numpy(1, "negative")
@@ -105,7 +115,6 @@ COLUMNS = ("x", CENTRED_X)
 
 _HOST = {text: operation.host for text, operation in OPERATIONS.items()}
 _TRACED = {text: operation.traced for text, operation in OPERATIONS.items()}
-_FAST = _TRACED | {"sin": trig.sin, "cos": trig.cos}
 _CHOICES = ("minimum", "maximum")
 _GUARDED = {text: function if text in _CHOICES else partial(_guarded, function) for text, function in _TRACED.items()}
 # Each is finite, and has no slope, where all its arguments have this size.
@@ -117,10 +126,6 @@ def _evaluate(node: Node, values: Mapping[str, Any], functions: Mapping[str, Cal
         return node.value
     if node.operation == "name":
         return values[node.value]
-    if node.operation == "divide" and functions is _FAST and not set(COLUMNS) & set(node.arguments[1].names()):
-        # The same divisor serves every point, and a product is several times quicker than a quotient.
-        top, bottom = (_evaluate(argument, values, functions) for argument in node.arguments)
-        return top * functions["divide"](1.0, bottom)
     return functions[node.operation](*(_evaluate(argument, values, functions) for argument in node.arguments))
 
 
@@ -168,11 +173,10 @@ class Formula:
     """A tree as a JAX model. `x` is one array, or several by name."""
 
     tree: Node
-    fast_trig: bool = False
     guarded: bool = False
     """Whether the data has a row at which a part of the formula is infinite, though the whole is not."""
 
     def __call__(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
         columns = x if isinstance(x, Mapping) else {"x": x}
-        functions = _GUARDED if self.guarded else _FAST if self.fast_trig else _TRACED
+        functions = _GUARDED if self.guarded else _TRACED
         return _evaluate(self.tree, {**params, **columns}, functions)

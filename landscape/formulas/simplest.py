@@ -4,7 +4,7 @@ Rewritings are proposed blindly. One is used if it is simpler and keeps the pred
 """
 
 from collections.abc import Iterator
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from landscape.formulas.waves import Wave
 Values = dict[str, np.ndarray]
 
 _POINTS_CHECKED = 256
+_FEW = slice(4)
 _SAME_PREDICTION = 1e-8  # of the data's spread, which allows for a large phase's rounding
 _SAME = 1e-9  # relative, for costs and penalties that a rewriting only rounds
 
@@ -62,6 +63,8 @@ class _Rewriter:
         self.spacing, self.penalty, self.bounds = _spacing(x), model.penalty, model.bounds
         phases = {wave.phase for wave in waves}
         self.signed = [n for n in model.names if n not in model.fixed and n not in phases]
+        self.flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]
+        self.signs = {name: np.array([[1 - 2 * (name in flip)] for flip in self.flips]) for name in model.names}
 
     def simplify(self, values: Values) -> Values:
         target = self._predict(values)
@@ -69,22 +72,17 @@ class _Rewriter:
         cost = self._cost(values)
         for _ in range(3):  # a rewriting of one term can open the way for another
             before = cost.copy()
-            for trial in self._rewritings(values):
-                new_cost = self._cost(trial)
-                change = np.where(np.isclose(new_cost, cost, rtol=_SAME, atol=0), 0, np.sign(new_cost - cost))
-                if not len(rows := np.flatnonzero([4, 2, 1] @ change < 0)):
-                    continue
-                rows = rows[self._is_allowed(trial, values)[rows]]
-                for points in (slice(4), slice(None)):  # a few points refute nearly every rewriting
-                    error = np.abs(
-                        self._predict({key: column[rows] for key, column in trial.items()}, points)
-                        - target[points, rows]
-                    )
-                    if not len(rows := rows[(error <= self.tolerance[points]).all(axis=0)]):
-                        break
-                cost[:, rows] = new_cost[:, rows]
-                for key, column in trial.items():
-                    values[key][rows] = column[rows]
+            for moved in self._wave_moves(values):
+                for flipped in self._flips_that_may_fit(moved, target):
+                    trial = {key: -column if key in flipped else column for key, column in moved.items()}
+                    new_cost = self._cost(trial)
+                    change = np.where(np.abs(new_cost - cost) <= _SAME * np.abs(cost), 0, np.sign(new_cost - cost))
+                    if len(rows := np.flatnonzero(([4, 2, 1] @ change < 0) & self._is_allowed(trial, values))):
+                        error = self._predict({key: column[rows] for key, column in trial.items()}) - target[:, rows]
+                        rows = rows[(np.abs(error) <= self.tolerance).all(axis=0)]
+                        cost[:, rows] = new_cost[:, rows]
+                        for key, column in trial.items():
+                            values[key][rows] = column[rows]
             if np.array_equal(cost, before, equal_nan=True):
                 break
         return values
@@ -113,11 +111,12 @@ class _Rewriter:
         cost[2] = sum(values[key] < 0 for key in self.signed)
         return cost
 
-    def _rewritings(self, values: Values) -> Iterator[Values]:
-        flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]
-        for moved in self._wave_moves(values):
-            for flipped in flips:
-                yield {key: -column if key in flipped else column for key, column in moved.items()}
+    def _flips_that_may_fit(self, moved: Values, target: np.ndarray) -> list[tuple[str, ...]]:
+        """The parameters whose signs to change. A few points refute nearly every choice, so all are tried at once."""
+        trials = {key: (self.signs[key] * column).ravel() for key, column in moved.items()}
+        error = self._predict(trials, _FEW).reshape(-1, len(self.flips), target.shape[1]) - target[_FEW, None]
+        fits = (np.abs(error) <= self.tolerance[_FEW, None]).all(axis=0).any(axis=1)
+        return list(compress(self.flips, fits))
 
     def _wave_moves(self, values: Values) -> Iterator[Values]:
         """Each wave at a lower alias, mirrored, or half a turn on. None changes it by more than its sign."""

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-import zarr
 from xarray.core import indexing
 
 from landscape.errors import InputError
@@ -19,6 +18,9 @@ from landscape.results.boxes import Boxes
 from landscape.results.kinds import with_flags
 from landscape.results.minima import minima_table
 from landscape.results.status import MISSING, flag_attributes
+
+if TYPE_CHECKING:
+    import zarr
 
 
 def open_store(path: Path, thorough: bool) -> xr.Dataset:
@@ -47,7 +49,9 @@ def _finished(path: Path) -> xr.Dataset:
     return result
 
 
-def array_at(path: Path, mode: Any = "r") -> zarr.Array:
+def array_at(path: Path, mode: Any = "r") -> "zarr.Array":
+    import zarr  # slow to import, and most jobs have no store
+
     return zarr.open_array(path, mode=mode)
 
 
@@ -69,7 +73,7 @@ def with_runs(frame: xr.Dataset, ledger: Ledger, whole: np.ndarray) -> xr.Datase
         array = array_at(ledger.path / name)
         blank = np.array(array.fill_value, array.dtype)
 
-        def read(number: int, array: zarr.Array = array) -> Any:
+        def read(number: int, array: "zarr.Array" = array) -> Any:
             return array[boxes.region(number)]
 
         variables[name] = _lazy(

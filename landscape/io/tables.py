@@ -14,7 +14,6 @@ from bs4 import UnicodeDammit
 
 from landscape.errors import InputError, listing
 from landscape.io.cells import DECIMAL_COMMA, MISSING, NUMBER, SHEET_ERROR, Column
-from landscape.io.workbooks import workbook_rows
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
@@ -168,6 +167,8 @@ def _text_rows(path: Path) -> tuple[Rows, Rows]:
 
 
 def _workbook_rows(path: Path) -> tuple[Rows, Rows]:
+    from landscape.io.workbooks import workbook_rows  # openpyxl is slow to import
+
     every = workbook_rows(path, 3 * MAX_BYTES, MAX_CELLS)
     _check_rows(len(every) - 1000, path)
     rows = {line: row for line, row in every.items() if not _COMMENT.match(next(filter(None, row)))}

@@ -71,7 +71,7 @@ def basins(
         workers: Starts a local Dask cluster of so many processes.
         scheduler: The address of a Dask scheduler, or its Client.
         block_size, threads: How the work is cut up and shared out. They never change the answer.
-        progress: Whether to show a bar. By default one is shown on a terminal.
+        progress: Whether to show a bar. By default a terminal shows one, and a pipe gets a line now and then.
 
     Returns:
         A Dataset with each run's `basin`, `status`, `final_params` and `final_loss`, and the `minimum_*` variables,

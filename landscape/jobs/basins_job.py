@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
@@ -9,7 +10,6 @@ import xarray as xr
 from landscape.fitting.report import with_report
 from landscape.io.ledger import SIGHTING, Record
 from landscape.io.numbering import Numbering, sightings_record
-from landscape.io.store_writer import Store
 from landscape.io.stores import array_at, with_runs
 from landscape.jobs.inputs import result_bytes
 from landscape.labels.faults import check_defined
@@ -23,6 +23,9 @@ from landscape.results.status import Status
 from landscape.sweep.execution import Execution
 from landscape.sweep.executor import Rows, Work
 from landscape.sweep.job import Job, fill
+
+if TYPE_CHECKING:
+    from landscape.io.store_writer import Store
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,7 +56,7 @@ class BasinsJob(Job):
         result = mapper.result(BASINS, self.axes, rows)
         return with_report(result, mapper) if self.report else result
 
-    def into_store(self, store: Store, execution: Execution) -> None:
+    def into_store(self, store: "Store", execution: Execution) -> None:
         """The store's journal keeps any lower rate with which the sweep has had to start again."""
         while True:
             job = BasinsJob.of(self.labeller.holding(store.ledger.sharpest))
@@ -84,7 +87,7 @@ class BasinsJob(Job):
 
         return replace(self.work, function=noted)
 
-    def _number_the_minima(self, store: Store, mapper: BasinMapper) -> None:
+    def _number_the_minima(self, store: "Store", mapper: BasinMapper) -> None:
         """From the records alone. Then write each block's labels, and seal the store."""
         ledger, axes = store.ledger, self.axes
         numbering, sighting, files = Numbering.of(ledger.records()), array_at(store.path / SIGHTING), Record()

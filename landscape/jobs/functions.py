@@ -85,7 +85,7 @@ def descent_fn(problem: Problem, descent: Descent) -> Callable[..., Any]:
             vector, arguments = _with_no_derivative((vector, arguments))
         one, data = jnp.ones((), vector.dtype), jax.tree.map(jnp.asarray, problem.data)
         setting = Setting(data, layout.unflatten(jnp.ones_like(vector)), one, steps * one)
-        take_step = partial(step, method, setting, None if rows is None else jnp.asarray(rows))
+        take_step = partial(step, method, setting, None if rows is None else jnp.asarray(rows.ravel()))
         first = begin(method, (vector, arguments), setting)
         return layout.own((lax.fori_loop(0, steps, take_step, first) if steps else first).position)
 

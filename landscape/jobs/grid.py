@@ -108,6 +108,7 @@ def grid(
     evaluator = Evaluator.of(problem, points.size)
     if points.size >= _CELLS_FOR_TABLES and tree_of(problem.loss):
         evaluator = evaluator.tabulated(points_at(problem, points.sample(PROBE_SIZE), PROBE_SIZE))
+    settings["backend"] = evaluator.for_losses(problem.vector).backend.name
     if (linear := linear_axes(evaluator, points)) and store is None and not execution.is_distributed:
         return stamped(quadratic_grid(problem, points, linear, execution), GRID, settings)
     return run(Job(GRID, points, _losses(problem, points, evaluator, linear), settings, bytes_each, marks), execution)
@@ -128,7 +129,7 @@ def _losses(problem: Problem, points: Axes, evaluator: Evaluator, linear: list[s
 
     function = quadratic_job(problem, points, linear) if linear else losses
     room = 8 * (2 * problem.layout.size + 4 + 2 * (len(linear) + 1) ** 2 * bool(linear))
-    return Work(function, evaluator.tile("loss"), room, "Evaluating", _LIGHTNESS)
+    return Work(function, evaluator.granule(evaluator.tile("loss")), room, "Evaluating", _LIGHTNESS)
 
 
 def _with_metrics(

@@ -23,10 +23,6 @@ class Method:
     spec: OptimizerSpec
     batching: Batching | None
 
-    @property
-    def scalar_operations(self) -> frozenset[str] | None:
-        return self.objective.scalar_operations
-
 
 class Setting(NamedTuple):
     """What all runs share. The optimiser sees `loss / loss_scale` as a function of `params / scale`."""
@@ -78,12 +74,15 @@ def advance(
 
 
 def step(method: Method, setting: Setting, page: jax.Array | None, index: jax.Array, run: Run) -> Run:
-    """One step, on the rows `page[index]` if there are minibatches."""
+    """One step. If there are minibatches, the page lists their rows end to end, and this is the one of that index."""
     if (batching := method.batching) is None or page is None:
         return _step_on(method, setting, setting.data, run)
 
     def with_rows(count: int) -> Run:
-        batch = jax.tree.map(lambda column: column.at[page[index, :count]].get(mode="promise_in_bounds"), setting.data)
+        rows = lax.dynamic_slice_in_dim(page, index * batching.size, count, allow_negative_indices=False)
+        batch = jax.tree.map(
+            lambda column: column.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False), setting.data
+        )
         return _step_on(method, setting, batch, run)
 
     if batching.last_size == batching.size:

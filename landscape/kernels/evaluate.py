@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from landscape.kernels.objective import Objective
+from landscape.optimisers.linalg import triangular_factor
 from landscape.problems.curves import LeastSquares
 
 
@@ -27,8 +28,8 @@ def factor(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array
         return objective.residuals(vector.at[places].set(values), data)
 
     zero = jnp.zeros(len(places), vector.dtype)
-    columns = jnp.column_stack([jax.jacfwd(residuals)(zero), residuals(zero)])
-    return jnp.linalg.qr(columns, mode="r") / len(columns) ** 0.5
+    columns = jnp.vstack([jax.jacfwd(residuals)(zero).T, residuals(zero)])
+    return triangular_factor(columns) / jnp.sqrt(jnp.asarray(columns.shape[1], vector.dtype))
 
 
 def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:

@@ -5,7 +5,7 @@ All give the same numbers, but for rounding. A form that has a `fallback` gives 
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from numpy.typing import DTypeLike
 
 from landscape.kernels.space import Derivatives, ParameterSpace
-from landscape.problems.curves import LeastSquares, formula_of
+from landscape.problems.curves import LeastSquares
 from landscape.problems.trees import cast
 
 
@@ -23,10 +23,8 @@ class LossForm(ABC):
 
     loss: Callable[[Any, Any], jax.Array]
 
-    is_scalar: ClassVar[bool] = False
-    """Whether each derivative is a scalar of its own, so that under vmap the vector lanes run along the runs."""
     is_approximate: ClassVar[bool] = False
-    """Whether it has no digits left near a loss of zero, and takes no minibatch."""
+    """Whether it stands in for the rows. Then it has no digits left near a loss of zero, and takes no minibatch."""
 
     @property
     @abstractmethod
@@ -61,7 +59,9 @@ class LossForm(ABC):
 
     def jacobian(self, space: ParameterSpace, vector: jax.Array, data: Any) -> jax.Array:
         """The slopes of a curve's residuals, by point and free parameter."""
-        return jax.jacfwd(lambda free: self.residuals(space, vector.at[space.free].set(free), data))(vector[space.free])
+        return jax.jacfwd(lambda free: self.residuals(space, space.with_free(vector, free), data))(
+            space.free_part(vector)
+        )
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,8 @@ class WholeBatch(LossForm):
     """The loss as it is written, differentiated by JAX."""
 
     @property
-    def fallback(self) -> LossForm | None:
-        exact = with_sines(self.loss, polynomial=False)
-        return None if exact == self.loss else WholeBatch(exact)
+    def fallback(self) -> None:
+        return None
 
     def value(self, space: ParameterSpace, params: Any, batch: Any) -> jax.Array:
         return self.loss(space.layout.own(params), batch)
@@ -83,10 +82,5 @@ class WholeBatch(LossForm):
         if not gauss_newton:
             return space.derivatives_of(lambda params: self.value(space, params, batch), vector)
         slopes, residuals = self.jacobian(space, vector, batch), self.residuals(space, vector, batch)
-        weight = 2 / len(slopes)
+        weight = 2 / jnp.asarray(slopes.shape[0], vector.dtype)
         return Derivatives(jnp.mean(residuals**2), weight * residuals @ slopes, weight * slopes.T @ slopes)
-
-
-def with_sines(loss: Callable[[Any, Any], jax.Array], polynomial: bool) -> Callable[[Any, Any], jax.Array]:
-    """A formula's loss with quick sines, which have a limited range, or with JAX's own. Any other is unchanged."""
-    return LeastSquares(replace(formula, fast_trig=polynomial)) if (formula := formula_of(loss)) else loss

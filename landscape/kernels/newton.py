@@ -15,7 +15,7 @@ from jax import lax
 
 from landscape.kernels.objective import Objective
 from landscape.kernels.settle import NO_CHANGE, Scales, loss_scale_at
-from landscape.optimisers.linalg import damped_solution
+from landscape.optimisers.linalg import least_squares
 from landscape.problems.curves import LeastSquares
 
 # Each trial has a damping and a length. A step of 3 or 7 goes straight to the bottom of a fourth or an eighth power.
@@ -54,27 +54,15 @@ class _Search(NamedTuple):
     """Down an endless valley, it stops while the loss still has digits to judge by."""
 
 
-def minimise_each(
-    objective: Objective, trials: jax.Array, held: jax.Array, count: jax.Array, shared: Any
-) -> NewtonResult:
-    """For the first `count` rows, in turn, since they take very different numbers of steps."""
-
-    def fill(row: jax.Array, bottoms: NewtonResult) -> NewtonResult:
-        found = _minimise(objective, trials[row], held[row], *shared)
-        return jax.tree.map(lambda column, value: column.at[row].set(value), bottoms, found)
-
-    blank = _blank(trials[0, 0], len(objective.free))
-    return lax.fori_loop(0, count, fill, jax.tree.map(lambda leaf: jnp.stack([leaf] * len(trials)), blank))
-
-
 def _blank(point: jax.Array, count: int) -> NewtonResult:
     return NewtonResult(
         point, jnp.full((), jnp.inf, float), jnp.zeros(()), jnp.zeros((count, count)), jnp.ones(count), jnp.array(False)
     )
 
 
-def _minimise(objective: Objective, trials: jax.Array, held: jax.Array, data: Any, scales: Scales) -> NewtonResult:
-    """From the best of these points."""
+def minimise(objective: Objective, start: tuple[jax.Array, jax.Array], shared: tuple[Any, Scales]) -> NewtonResult:
+    """From the best of some trial points, with the free parameters of a mask held."""
+    (trials, held), (data, scales) = start, shared
 
     def goes_on(search: _Search) -> jax.Array:
         is_sound = (search.caution > _MIN_CAUTION) & (search.bottom.noise <= search.most_noise)
@@ -90,10 +78,14 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
         return objective.value(objective.layout.unflatten(point), data)
 
     free, before = objective.free, search.bottom
-    trials = jax.vmap(partial(_solved, objective, held, data))(jnp.clip(search.trials, *objective.limits))
+
+    def tried(trial: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return (point := _solved(objective, held, data, trial)), loss_at(point)
+
+    trials, losses = lax.map(tried, jnp.clip(search.trials, *objective.limits))
     # A linear parameter that was to grow, and has changed its sign, has passed through infinity into another valley.
     has_leapt = (search.trials * before.point > before.point**2) & (trials * before.point < 0) & (search.steps > 0)
-    losses = jnp.nan_to_num(jax.vmap(loss_at)(trials), nan=jnp.inf, posinf=jnp.inf).astype(float)
+    losses = jnp.nan_to_num(losses, nan=jnp.inf, posinf=jnp.inf).astype(float)
     losses = jnp.where(has_leapt.any(axis=1), jnp.inf, losses)
     # Where rounding hides the gain, the full step is still the best guess.
     is_last = search.expected <= before.noise
@@ -102,9 +94,9 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     accepted = gain > jnp.where(is_last, -before.noise, 0)
     point, loss = jnp.where(accepted, trials[best], before.point), jnp.where(accepted, losses[best], before.loss)
 
-    here = point[free]
+    here = objective.free_part(point)
     size = jnp.where((here != 0) & (abs(here) < _NOTHING * scales.unit), abs(here), jnp.maximum(abs(here), scales.unit))
-    gradient, hvp = jax.linearize(jax.grad(lambda at: loss_at(point.at[free].set(at))), here)
+    gradient, hvp = jax.linearize(jax.grad(lambda at: loss_at(objective.with_free(point, at))), here)
     low, high = objective.limits[:, free]
     moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
 
@@ -120,7 +112,7 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
     noise = _noise(objective, data, loss, scales, _EPSILON * (abs(here) / size * jnp.sqrt(diagonal)).sum())
     # Terms can also cancel within a model, as in 1 − exp(−x). A fourth difference is nothing but rounding.
-    nearby = jax.vmap(loss_at)(point * (1 + _NUDGE * np.outer(np.arange(-2, 3), objective.is_free)))
+    nearby = lax.map(loss_at, point * (1 + _NUDGE * np.outer(np.arange(-2, 3), objective.is_free)))
     noise = jnp.fmax(noise, jnp.nan_to_num(abs(nearby @ np.array([1, -4, 6, -4, 1])) / 16, posinf=0))
 
     caution = jnp.where(accepted, jnp.minimum(_BOLDER * search.caution, 1), search.caution / _WARIER)
@@ -137,7 +129,9 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
 def _noise(objective: Objective, data: Any, loss: jax.Array, scales: Scales, error: jax.Array) -> jax.Array:
     """`error` is that of a residual, from rounding each parameter. Over many rows it partly averages out."""
     is_curve = isinstance(objective.loss, LeastSquares)
-    square = abs(loss - scales.floor) / len(data[1]) if is_curve else loss_scale_at(loss, scales)
+    square = (
+        abs(loss - scales.floor) / jnp.asarray(data[1].shape[0], float) if is_curve else loss_scale_at(loss, scales)
+    )
     return 4 * _EPSILON * abs(loss) + error * (jnp.sqrt(square) + error)
 
 
@@ -152,5 +146,5 @@ def _solved(objective: Objective, held: jax.Array, data: Any, point: jax.Array) 
     )
     columns = jax.vmap(slope_along)(jnp.diag(~kept).astype(float))
     size = jnp.maximum(abs(columns).max(axis=1), 1e-300)
-    found = base.at[linear].add(damped_solution(columns / size[:, None], -rest, jnp.zeros(len(linear))) / size)
+    found = base.at[linear].add(least_squares(columns / size[:, None], -rest) / size)
     return jnp.where(jnp.isfinite(found).all(), found, point)

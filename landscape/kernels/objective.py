@@ -1,6 +1,6 @@
 """A problem's loss and its derivatives at one point: the part of a problem that is compiled."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,19 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from landscape.formulas.expression import Node, has_kinks, on_host
+from landscape.formulas.expression import has_kinks, on_host
 from landscape.formulas.harmonic import as_harmonic
 from landscape.formulas.waves import jointly_linear
-from landscape.kernels.forms import LossForm, WholeBatch, with_sines
-from landscape.kernels.scalar_forms import MAX_SCALAR_PARAMETERS, RowSum
+from landscape.kernels.forms import LossForm, WholeBatch
 from landscape.kernels.space import Derivatives, ParameterSpace
 from landscape.kernels.spectral import SpectralTables
 from landscape.kernels.spectrum import cells_over
-from landscape.problems.curves import LeastSquares, tree_of
+from landscape.problems.curves import tree_of
 from landscape.problems.penalty import Penalty
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
 
+_MAX_TABULATED_PARAMETERS = 12  # compile time grows with the square of this
 # Tracing costs nearly as much as compiling, and many kernels call the same few methods.
 _traced_once: Any = partial(jax.jit, static_argnums=0)
 
@@ -41,34 +41,14 @@ class Objective(ParameterSpace):
         bounds = tuple(sorted((problem.index_of(name), *span) for name, span in problem.bounds.items()))
         return Objective(problem.layout, fixed, bounds, problem.captured, problem.penalty, WholeBatch(problem.captured))
 
-    def with_quick_sines(self) -> "Objective":
-        has_sines = any(node.operation in ("sin", "cos") for node in self._nodes(tree_of(self.loss)))
-        return replace(self, form=WholeBatch(with_sines(self.loss, polynomial=has_sines)))
-
-    def summed_by_row(self) -> "Objective":
-        """Unchanged, unless it is a small formula."""
-        loss = with_sines(self.loss, polynomial=True)
-        is_small_formula = tree_of(loss) and self.layout.size <= MAX_SCALAR_PARAMETERS
-        return replace(self, form=RowSum(loss)) if is_small_formula and isinstance(loss, LeastSquares) else self
-
     def tabulated(self, data: Any, points: np.ndarray) -> "Objective":
         """With spectral tables around these points' frequencies. Unchanged, unless it is one sinusoid in x."""
-        tree = tree_of(self.loss) if self.layout.size <= MAX_SCALAR_PARAMETERS else None
+        tree = tree_of(self.loss) if self.layout.size <= _MAX_TABULATED_PARAMETERS else None
         if tree is None or (model := as_harmonic(tree)) is None or isinstance(data[0], Mapping):
             return self
         omega = on_host(model.omega, dict(zip(self.layout.names, points.T, strict=True)))
         cells = cells_over(data[0], np.atleast_1d(omega))
         return replace(self, form=SpectralTables(self.loss, model, self.form, cells)) if cells else self
-
-    @cached_property
-    def scalar_operations(self) -> frozenset[str] | None:
-        """Those of its formulas, for a back end to tune its compiler by. None unless the form is scalar."""
-        nodes = [*self._nodes(tree_of(self.loss)), *self._nodes(self.penalty.tree if self.penalty else None)]
-        return frozenset(node.operation for node in nodes) if self.form.is_scalar else None
-
-    @staticmethod
-    def _nodes(tree: Node | None) -> Iterable[Node]:
-        return tree.walk() if tree else ()
 
     @property
     def numbers_held(self) -> int:

@@ -57,22 +57,20 @@ class ScaledObjective:
 def _linearised(objective: Objective, vector: jax.Array, batch: Any) -> tuple[jax.Array, jax.Array, LinearModel]:
     """A curve's loss and gradient, and its model for Levenberg–Marquardt."""
     trained, (low, high) = jnp.asarray(objective.is_free), objective.limits
-    if objective.form.is_scalar or objective.penalty:
+    if objective.form.is_approximate or objective.penalty:
         loss, *free_parts = objective.derivatives(vector, batch, gauss_newton=True)
         gradient, hessian = map(objective.over_all, free_parts)
         rounding = objective.rough_value(objective.layout.unflatten(vector), batch)[1]
         return loss, gradient, LinearModel(hessian, jnp.diag(hessian), low, high, trained, rounding)
-    residuals = objective.residuals(vector, batch)
-    root = (2 / len(residuals)) ** 0.5
-    slopes = jnp.zeros((len(vector), len(residuals)), vector.dtype)
-    slopes, residuals = slopes.at[objective.free].set(root * objective.jacobian(vector, batch).T), root * residuals
-    loss, diagonal = (residuals**2).sum() / 2, (slopes**2).sum(axis=1)
+    residuals, slopes = objective.residuals(vector, batch), objective.jacobian(vector, batch).T
+    if objective.fixed:
+        slopes = jnp.zeros((len(vector), *residuals.shape), vector.dtype).at[objective.free].set(slopes)
+    weight = 2 / jnp.asarray(residuals.shape[0], vector.dtype)
+    loss, diagonal = (residuals**2).sum() * weight / 2, (slopes * slopes).sum(axis=1) * weight
     # Terms that cancel in the model leave the loss far fewer digits than its own size suggests.
     rounding = jnp.minimum(
         jnp.finfo(vector.dtype).eps * (abs(vector) * jnp.sqrt(diagonal * loss)).sum(), _MAX_ROUNDING * loss
     )
-    return (
-        loss,
-        (slopes * residuals).sum(axis=1),
-        LinearModel(None, diagonal, low, high, trained, rounding, slopes, residuals),
-    )
+    hessian, root = slopes @ slopes.T * weight, jnp.sqrt(weight)
+    model = LinearModel(hessian, diagonal, low, high, trained, rounding, slopes * root, residuals * root)
+    return loss, slopes @ residuals * weight, model

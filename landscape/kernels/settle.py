@@ -16,12 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from landscape.kernels import jacobi
 from landscape.kernels.evaluate import differentiate
 from landscape.kernels.objective import Objective
 
-Eigh = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
-_lapack_eigh = partial(jnp.linalg.eigh, symmetrize_input=False)
+Free = Callable[[Any], Any]
+"""Takes the free parameters from a vector."""
 
 MAX_STEPS = 600  # a curved valley takes a few hundred
 
@@ -181,20 +180,15 @@ def is_ill_conditioned(flow: Flow) -> np.ndarray:
     return ~(np.abs(np.linalg.det(flow.hessian / size[:, None] / size[:, :, None])) > _SINGULAR)
 
 
-def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array], eigh: Eigh = _lapack_eigh) -> Flow:
+def settle(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
     """Take up to `count` more steps."""
     data, scales, count = shared
-    last, step = flow.steps + count, partial(_step, objective, data, scales, eigh)
+    last, step = flow.steps + count, partial(_step, objective, data, scales)
     return lax.while_loop(lambda flow: (flow.steps < last) & ~flow.done, step, flow)
 
 
-def settle_many(objective: Objective, flow: Flow, shared: tuple[Any, Scales, jax.Array]) -> Flow:
-    """The same, quicker for each run and slower to compile."""
-    return settle(objective, flow, shared, jacobi.eigh if len(objective.free) <= jacobi.MAX_ROWS else _lapack_eigh)
-
-
-def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flow) -> Flow:
-    free, first = objective.free, flow.steps == 0
+def _step(objective: Objective, data: Any, scales: Scales, flow: Flow) -> Flow:
+    free, first = objective.free_part, flow.steps == 0
     slopes, stiffness, bend = _live_directions(flow, free, scales)
     # On a ridge a small error decides the outcome, so steps stay short against the time it takes to slide off.
     sliding = (bend < -_RIDGE) & (slopes**2 / stiffness > CONVERGED * scales.loss)
@@ -207,7 +201,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
         return jnp.where(flow.pinned, 0, move) if objective.bounds else move  # or rounding lifts it off its bound
 
     def point_after(along: jax.Array) -> jax.Array:
-        point = flow.point + jnp.zeros_like(flow.point).at[free].set(shift(along))
+        point = objective.with_free(flow.point, free(flow.point) + shift(along))
         return jnp.clip(point, *objective.limits) if objective.bounds else point
 
     def as_taken(along: jax.Array) -> jax.Array:
@@ -215,8 +209,8 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
             return along
         point = point_after(along)
         cut_short = ((point != flow.point) & ((point == objective.limits[0]) | (point == objective.limits[1]))).any()
-        blocked = ((point == flow.point)[free] & (shift(along) != 0) & ~flow.pinned).any()
-        return jnp.where(cut_short | blocked, ((point - flow.point)[free] / scales.metric) @ flow.eigenvectors, along)
+        blocked = (free(point == flow.point) & (shift(along) != 0) & ~flow.pinned).any()
+        return jnp.where(cut_short | blocked, (free(point - flow.point) / scales.metric) @ flow.eigenvectors, along)
 
     def surprise_in(gradient: jax.Array) -> jax.Array:
         change = jnp.where(flow.pinned, 0, gradient - flow.gradient)
@@ -226,7 +220,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     expected_gain = (slopes**2 / damping).sum()
     # Once dt is past every curvature it no longer matters, and the time that the step spans is less.
     spanned = jnp.fmin(flow.dt, (along**2).sum() / expected_gain)
-    up_the_wall = surprise_in(differentiate(objective, point_after(along), data)[free] * scales.metric)
+    up_the_wall = surprise_in(free(differentiate(objective, point_after(along), data)) * scales.metric)
     nudge = jnp.where(flow.eigenvalues * spanned > 3, -up_the_wall / damping, 0)
     slight = ((shift(nudge) / scales.unit) ** 2).sum() < _SLIGHT * ((shift(along) / scales.unit) ** 2).sum()
     point = point_after(along + jnp.where(slight, nudge, 0))
@@ -237,11 +231,11 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     misfit = (surprise_in(gradient) ** 2 / damping).sum() / expected_gain
     pinned = flow.pinned
     if objective.bounds:
-        low, high = objective.limits[:, free]
-        pinned = ((point[free] <= low) & (gradient > 0)) | ((point[free] >= high) & (gradient < 0))
+        low, high = free(objective.limits)
+        pinned = ((free(point) <= low) & (gradient > 0)) | ((free(point) >= high) & (gradient < 0))
         faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
         gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
-    eigenvalues, eigenvectors = eigh(jnp.where(finite, hessian, 0))
+    eigenvalues, eigenvectors = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
 
     no_rise = loss <= flow.loss + LEVEL * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
     accepted = finite & (first | ((misfit <= _MAX_MISFIT) & no_rise))
@@ -272,9 +266,7 @@ def _step(objective: Objective, data: Any, scales: Scales, eigh: Eigh, flow: Flo
     return _take_stock(new, free, scales)
 
 
-def _ticked(
-    flow: Flow, moved: Flow, free: np.ndarray, slopes: jax.Array, stiffness: jax.Array, scales: Scales
-) -> FlowClock:
+def _ticked(flow: Flow, moved: Flow, free: Free, slopes: jax.Array, stiffness: jax.Array, scales: Scales) -> FlowClock:
     """After a step, which takes as long as the true flow needs for it along its slowest direction."""
     clock, first = flow.clock, flow.steps == 0
     slowest = jnp.where(slopes != 0, stiffness, jnp.inf).min()
@@ -285,7 +277,7 @@ def _ticked(
     gained = (slopes**2 / (2 * stiffness + 1 / left)).sum(axis=1)
     by_then = jnp.where(time < clock.deadlines, moved.loss, jnp.fmax(flow.loss - gained, moved.loss))
     losses = jnp.where(first | (clock.time < clock.deadlines), by_then, clock.losses)
-    is_fast = clock.lag * abs((moved.point - flow.point)[free] / scales.unit).max() > STILL * duration
+    is_fast = clock.lag * abs(free(moved.point - flow.point) / scales.unit).max() > STILL * duration
     parts = (first | (time < clock.deadlines[1])) & ((moved.eigenvalues.max() > clock.stable) | is_fast)
     parting = jnp.fmax(clock.parting, jnp.where(parts, jnp.fmax(flow.loss, moved.loss), -jnp.inf))
     is_thrown = clock.is_thrown | parts & (is_fast | (clock.time < _SOON * clock.lag))
@@ -296,12 +288,12 @@ def _reach_squared(scales: Scales) -> jax.Array:
     return ((scales.unit / scales.metric) ** 2).min()
 
 
-def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _live_directions(flow: Flow, free: Free, scales: Scales) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The slope and |curvature| along each eigenvector, and its curvature over the parameters' own size.
 
     A direction in which the loss does nothing is given no slope, or rounding would drive the flow along it.
     """
-    size = jnp.maximum(abs(flow.point[free]), scales.unit) / scales.metric
+    size = jnp.maximum(abs(free(flow.point)), scales.unit) / scales.metric
     reach = 1 / (abs(flow.eigenvectors) / size[:, None]).max(axis=0)
     slopes = (flow.eigenvectors * flow.gradient[:, None]).sum(axis=0)
     noise = _EIGENVALUE_ERROR * (flow.eigenvectors**2 * abs(jnp.diag(flow.hessian))[:, None]).sum(axis=0)
@@ -313,11 +305,11 @@ def _live_directions(flow: Flow, free: np.ndarray, scales: Scales) -> tuple[jax.
     return jnp.where(dead, 0, slopes), jnp.where(dead, 1 / reach**2 * scale, stiffness), bend
 
 
-def _take_stock(flow: Flow, free: np.ndarray, scales: Scales) -> Flow:
+def _take_stock(flow: Flow, free: Free, scales: Scales) -> Flow:
     slopes, stiffness, _ = _live_directions(flow, free, scales)
     scale = loss_scale_at(flow.loss, scales)
     left_to_gain = (slopes**2 / stiffness).sum() / scale
-    here = flow.point[free]
+    here = free(flow.point)
 
     growth = flow.growth._replace(loss=jnp.where(flow.steps == 1, flow.loss, flow.growth.loss))
     factor = (abs(here) / growth.first_size).max()

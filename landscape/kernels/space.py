@@ -51,6 +51,12 @@ class ParameterSpace:
         whole = jnp.zeros((self.layout.size,) * derivative.ndim, derivative.dtype)
         return whole.at[np.ix_(*[self.free] * derivative.ndim)].set(derivative) if self.fixed else derivative
 
+    def free_part(self, vector: Any) -> Any:
+        return vector[..., self.free] if self.fixed else vector
+
+    def with_free(self, vector: jax.Array, values: jax.Array) -> jax.Array:
+        return vector.at[self.free].set(values) if self.fixed else values
+
     def own(self, vector: jax.Array) -> Any:
         """What the user's loss takes, from a flat vector."""
         return self.layout.own(self.layout.unflatten(vector))
@@ -59,14 +65,17 @@ class ParameterSpace:
         """Of a function of the whole tree of parameters."""
 
         def value(free: jax.Array) -> jax.Array:
-            return function(self.layout.unflatten(vector.at[self.free].set(free)))
+            return function(self.layout.unflatten(self.with_free(vector, free)))
 
         def gradient(free: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
             loss, slope = jax.value_and_grad(value)(free)
             return slope, (loss, slope)
 
-        hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(vector[self.free])
-        return Derivatives(loss.astype(vector.dtype), slope, (hessian + hessian.T) / 2)
+        hessian, (loss, slope) = jax.jacfwd(gradient, has_aux=True)(self.free_part(vector))
+        # Mirroring one triangle spares a compiler the other's sums.
+        return Derivatives(
+            loss.astype(vector.dtype), slope, jnp.where(np.tri(len(slope), dtype=bool), hessian, hessian.T)
+        )
 
 
 class Derivatives(NamedTuple):

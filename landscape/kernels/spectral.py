@@ -1,8 +1,9 @@
 """A sinusoid's loss on all its points, from their spectrum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
+from itertools import combinations_with_replacement
 from operator import add, mul
 from typing import Any
 
@@ -10,15 +11,15 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import DTypeLike
 
-from landscape.formulas import trig
 from landscape.formulas.expression import Formula, Node
 from landscape.formulas.harmonic import Harmonic
 from landscape.formulas.waves import ZERO
 from landscape.kernels.forms import LossForm
-from landscape.kernels.scalar_forms import Pairs, Params, ScalarForm, Terms, slopes_of
 from landscape.kernels.space import Derivatives, ParameterSpace
 from landscape.kernels.spectrum import Spectrum, means_at, tabulate
-from landscape.kernels.sums import computed_once
+
+Params = Mapping[str, jax.Array]
+Pairs = list[tuple[str, str]]
 
 # These are shares of the terms that cancel in the loss. A loss below the first is NaN. The flow and
 # Levenberg–Marquardt need it only against the data's spread, so for them the two together must be above theirs.
@@ -30,8 +31,8 @@ _ROWS_FOR_A_LOOKUP = 4  # the tables cost about as much as a visit to this many 
 
 
 @dataclass(frozen=True)
-class SpectralTables(ScalarForm):
-    """The tables are a batch of one row, whose term is the whole loss."""
+class SpectralTables(LossForm):
+    """Each derivative is a scalar of its own, so that under vmap the vector lanes run along the runs."""
 
     model: Harmonic
     direct: LossForm
@@ -58,22 +59,32 @@ class SpectralTables(ScalarForm):
         own = space.layout.own(params)
         return self._term(own, spectrum), _ERROR * self._size(own, spectrum)
 
-    def _slopes(self, params: Params, names: list[str], spectrum: Spectrum) -> list[jax.Array]:
-        def terms(spectrum: Spectrum) -> list[jax.Array]:
-            slopes = jax.grad(self._term)(params, spectrum)
-            return [slopes[name] for name in names]
-
-        return self._means(terms, spectrum)
+    def gradient(self, space: ParameterSpace, params: Any, spectrum: Spectrum) -> Any:
+        return space.without_fixed(jax.grad(lambda at: self._term(space.layout.own(at), spectrum))(params))
 
     def derivatives(
         self, space: ParameterSpace, vector: jax.Array, spectrum: Spectrum, gauss_newton: bool
     ) -> Derivatives:
-        found = super().derivatives(space, vector, spectrum, gauss_newton)
-        least = self._size(space.own(vector), spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
-        return found._replace(loss=jnp.where(found.loss + spectrum.spread > least, found.loss, jnp.nan))
+        params, names = space.own(vector), space.free_names
+        pairs, (loss, gradient) = (
+            list(combinations_with_replacement(names, 2)),
+            jax.value_and_grad(self._term)(params, spectrum),
+        )
+        curvatures = (self._gauss_newton_terms if gauss_newton else self._hessian_terms)(params, pairs, spectrum)
+        upper = dict(zip(pairs, curvatures, strict=True))
+        hessian = [[upper.get((one, other), upper.get((other, one))) for other in names] for one in names]
+        least = self._size(params, spectrum) * (_TRUSTED_BY_LM if gauss_newton else _TRUSTED_BY_FLOW)
+        trusted = jnp.where(loss + spectrum.spread > least, loss, jnp.nan)
+        return Derivatives(trusted, jnp.array([gradient[name] for name in names]), jnp.array(hessian))
 
-    def _means(self, terms: Terms, spectrum: Spectrum) -> list[jax.Array]:
-        return computed_once(partial(terms, spectrum), spectrum.cells_per_omega >= 0)
+    def _hessian_terms(self, params: Params, pairs: Pairs, spectrum: Spectrum) -> list[jax.Array]:
+        # One parameter at a time, so that JAX drops the terms that are zero by the formula's structure.
+        def gradient_at(name: str, value: jax.Array) -> Params:
+            return gradient({**params, name: value}, spectrum)
+
+        gradient = jax.jit(jax.grad(self._term))  # traced once
+        rows = {name: slopes_of(partial(gradient_at, name), params[name]) for name in dict(pairs)}
+        return [rows[one][other] for one, other in pairs]
 
     def _term(self, params: Params, spectrum: Spectrum) -> jax.Array:
         p, q, offset, omega = self._centred(params, spectrum)
@@ -91,7 +102,8 @@ class SpectralTables(ScalarForm):
         """The model as `p·cos(ωx) + q·sin(ωx) + offset` on centred x and y: p, q, the offset and ω."""
         model, value = self.model, partial(_value, params=params, spectrum=spectrum)
         omega = value(model.omega)
-        sine, cosine = trig.sincos(value(model.phase) + omega * spectrum.centre)
+        angle = value(model.phase) + omega * spectrum.centre
+        sine, cosine = jnp.sin(angle), jnp.cos(angle)
         turned = [(model.sine, sine, cosine), (model.cosine, cosine, -sine)]
         parts = [(value(part) * even, value(part) * odd) for part, even, odd in turned if part != ZERO]
         p, q = (reduce(add, column) for column in zip(*parts, strict=True))
@@ -106,6 +118,10 @@ class SpectralTables(ScalarForm):
         chain = {name: slopes_of(partial(moved, name), params[name]) for name in dict(pairs)}
         pulled = {name: [_dot(line, slopes) for line in products] for name, slopes in chain.items()}
         return [_dot(pulled[one], chain[other]) for one, other in pairs]
+
+
+def slopes_of(function: Callable[[jax.Array], Any], at: jax.Array) -> Any:
+    return jax.jvp(function, [at], [jnp.ones_like(at)])[1]
 
 
 def _value(part: Node, params: Params, spectrum: Spectrum) -> jax.Array:

@@ -5,16 +5,15 @@ With x scaled to u in [−1, 1], the loss of `P·cos(βu) + Q·sin(βu) + D` see
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import finufft
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import DTypeLike
 
-from landscape.formulas.trig import horner
+from landscape.problems.trees import cast
 
 _CELL = 1 / 8  # of β
 # The terms of a polynomial, and the parts that a cell is split into, that leave little more than rounding.
@@ -25,7 +24,7 @@ _MARGIN = 50  # of β: room for a run to cross some sixteen wells beyond the sta
 
 class Spectrum(NamedTuple):
     coefficients: Any
-    """A row for each cell: by power, the real and imaginary parts of the three means."""
+    """By cell and power, the real and imaginary parts of the three means."""
     first_cell: Any
     cells_per_omega: Any
     centre: Any
@@ -40,6 +39,8 @@ class Spectrum(NamedTuple):
 
 def fourier_sums(x: np.ndarray, strengths: np.ndarray, middle: float, step: float, size: int, eps: float) -> np.ndarray:
     """Σ strength·exp(iωx) for each row of strengths, at `size` frequencies around `middle`."""
+    import finufft  # slow to import, and only sinusoids need it
+
     turned, angles = np.ascontiguousarray(strengths * np.exp(1j * middle * x)), step * x
     angles -= 2 * np.pi * np.round(angles / (2 * np.pi))
     options: dict[str, Any] = {"eps": eps, "nthreads": 1, "upsampfac": 2, "allow_tol_too_small": 1, "showwarn": 0}
@@ -73,10 +74,9 @@ def tabulate(data: tuple[np.ndarray, ...], cells: range, dtype: DTypeLike) -> Sp
             strengths = np.array([strength * (1j * width * v) ** k / math.factorial(k) for k in powers])
             eps = max(np.finfo(dtype).eps / 10, 1e-15)
             table[:, powers, place] = fourier_sums(v, strengths, middle, width, len(cells), float(eps)).T
-    moments = [weights @ (x - centre) ** power for power in (1, 2)]
+    moments = tuple(weights @ (x - centre) ** power for power in (1, 2))
     numbers = (cells[0], reach / width, centre, weights.sum(), moments, level, weights @ (y - level) ** 2)
-    with np.errstate(over="ignore"):
-        return Spectrum(*(np.asarray(item, dtype) for item in (table.view(float).reshape(len(cells), -1), *numbers)))
+    return cast(Spectrum(*jax.tree.map(lambda item: np.asarray(item, float), (table.view(float), *numbers))), dtype)
 
 
 def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
@@ -84,7 +84,7 @@ def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
     place = omega * spectrum.cells_per_omega
     nearest = jax.lax.stop_gradient(jax.lax.round(place, jax.lax.RoundingMethod.TO_NEAREST_EVEN))
     cell = nearest - spectrum.first_cell
-    inside = (cell >= 0) & (cell < len(spectrum.coefficients))
+    inside = (cell >= 0) & (cell < jnp.asarray(spectrum.coefficients.shape[0], cell.dtype))
     index = jnp.where(inside, cell, 0).astype(jnp.int32)
     row = spectrum.coefficients.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
     return _polynomials(0, row, place - jnp.where(inside, nearest, jnp.nan))
@@ -92,11 +92,8 @@ def means_at(spectrum: Spectrum, omega: jax.Array) -> list[jax.Array]:
 
 @partial(jax.jit, static_argnums=0)  # so that it is traced once, however often it is used
 def _derivatives(order: int, row: jax.Array, offset: jax.Array) -> list[jax.Array]:
-    def derivative(coefficients: list[jax.Array]) -> jax.Array:
-        return horner([math.perm(k, order) * item for k, item in enumerate(coefficients)][order:][::-1], offset)
-
-    entries = [jax.lax.index_in_dim(row, k, keepdims=False) for k in range(len(row))]
-    return [derivative(entries[part::6]) for part in range(6)]
+    terms = [[math.perm(k, order) * item for item in row[k]] for k in range(order, len(row))]
+    return [reduce(lambda total, term: total * offset + term, column[::-1]) for column in zip(*terms, strict=True)]
 
 
 # A polynomial's slope is another one, so JAX need not differentiate Horner's rule step by step.

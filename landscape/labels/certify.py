@@ -8,7 +8,7 @@ import numpy as np
 from landscape.kernels import settle
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.labels import kinks
-from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, grouped, loss_cells
+from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, distinct_rows, grouped, loss_cells
 from landscape.labels.principal import WEAK, principal_directions
 from landscape.labels.profiler import ValleyProfiler
 from landscape.labels.tolerances import LIKELY, SURE
@@ -29,6 +29,9 @@ _NULL_SLOPES = 1e3  # times the rounding, that a null direction's slope may be
 _TEST_HEIGHT = 1e5  # roundings, at which a minimum's walls are checked against its Hessian
 _LOPSIDED = 0.75  # of the rise that the Hessian foretells
 _SLID_OFF = 16  # times its size, beyond which a walk has left its kink
+_CELL = 2.0**-13  # units: above where a finished run in float32 strays, and far within any well
+_BESIDE = 4  # cells
+_STEPS_FROM_BESIDE = 24  # of the flow, whose steps grow tenfold each time
 _INVOLVED = 1e-3  # the share of a null direction at which a parameter takes part in it
 
 
@@ -54,10 +57,27 @@ class Certifier:
     """Of the flow."""
 
     @np.errstate(all="ignore")
-    def certify(self, points: np.ndarray, clock: FlowClock | None = None) -> CriticalPoint:
-        """Settle from each point, and certify the end."""
+    def plain_minima(self, points: np.ndarray, clock: FlowClock | None) -> tuple[np.ndarray, CriticalPoint, np.ndarray]:
+        """Finished runs end on a few points, so each small cell is certified once, from its middle.
+
+        Returns the rows that lie beside a minimum with curvature all round, those minima, and each row's among them.
+        A point's cell is its own affair, so no answer depends on the other points.
+        """
+        free, cell, middles = self.evaluator.objective.free, _CELL * self.scales.unit, points.copy()
+        middles[:, free] = np.round(points[:, free] / cell) * cell
+        first, which = distinct_rows([middles, *(() if clock is None else (clock.deadlines, clock.stable, clock.lag))])
+        rest = self._by_curvature(middles[first], rows_of(clock, first), _STEPS_FROM_BESIDE)[0]
+        is_beside = (np.abs(rest.point - middles[first])[:, free] <= _BESIDE * cell).all(axis=1)
+        is_plain = (rest.status == Status.MINIMUM) & is_beside
+        rows = np.flatnonzero(is_plain[which])
+        return rows, rows_of(rest, is_plain), (np.cumsum(is_plain) - 1)[which[rows]]
+
+    def _by_curvature(
+        self, points: np.ndarray, clock: FlowClock | None, steps: int
+    ) -> tuple[CriticalPoint, Flow, _Shape, np.ndarray]:
+        """What the flow and its last Hessian show. Also which ends lie on an edge, where a Hessian misleads."""
         evaluator, scales = self.evaluator, self.scales
-        flow = follow_flow(evaluator, points, scales, self.most_steps, clock)
+        flow = follow_flow(evaluator, points, scales, min(steps, self.most_steps), clock)
         shape = self._shape(flow)
         singular = np.asarray(shape.null.any(axis=1))
         verdicts = [
@@ -80,7 +100,17 @@ class Certifier:
         ).any(axis=1)
         if evaluator.objective.may_have_kinks:
             on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero(status == Status.MINIMUM))] = True
-        status[on_edge] = DOUBTFUL
+        status[on_edge | ~flow.done & (status == Status.MINIMUM) & (steps < self.most_steps)] = DOUBTFUL
+        return rest, flow, shape, on_edge
+
+    @np.errstate(all="ignore")
+    def certify(self, points: np.ndarray, clock: FlowClock | None = None) -> CriticalPoint:
+        """Settle from each point, and certify the end."""
+        evaluator, scales = self.evaluator, self.scales
+        rest, flow, shape, on_edge = self._by_curvature(points, clock, self.most_steps)
+        status, singular = rest.status, rest.singular.copy()
+        if not ((status == DOUBTFUL) | (status == Status.SADDLE) | (status == Status.UNRESOLVED)).any():
+            return rest
         if evaluator.objective.may_have_kinks:
             stuck = (status == DOUBTFUL) | (status == Status.SADDLE) | (np.isnan(flow.loss) & (flow.steps > 0))
             stuck = np.flatnonzero(stuck & ~flow.runaway)

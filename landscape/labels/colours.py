@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from landscape.labels.features import FEATURES
 from landscape.labels.labeller import Labeller
@@ -59,7 +59,7 @@ class ColourMatcher:
         numbers = np.full(len(cells), -1)
         asked, known = (np.flatnonzero(np.isfinite(rows).all(axis=1)) for rows in (cells, self._cells))
         if len(asked) and len(known):
-            distance, nearest = KDTree(cells[asked]).query(
+            distance, nearest = scipy.spatial.KDTree(cells[asked]).query(
                 self._cells[known], p=np.inf, distance_upper_bound=_SAME_MINIMUM
             )
             order = np.argsort(self._moved[known].round(3), kind="stable")

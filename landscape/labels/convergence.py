@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from landscape.planning.plan import Plan
 from landscape.sweep.descender import Paths
@@ -24,7 +24,9 @@ def spread_steps(steps: int, count: int) -> np.ndarray:
     places = np.arange(count)
     if steps < count:
         return np.minimum(places, steps)
-    growth = brentq(lambda rate: np.sinh(rate * (count - 1)) / rate - steps, 1e-12, 50 / (count - 1), xtol=1e-15)
+    growth = scipy.optimize.brentq(
+        lambda rate: np.sinh(rate * (count - 1)) / rate - steps, 1e-12, 50 / (count - 1), xtol=1e-15
+    )
     return np.append((np.sinh(growth * places[:-1]) / growth).round().astype(int), steps)
 
 

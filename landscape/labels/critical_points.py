@@ -30,6 +30,18 @@ def loss_cells(scales: Scales, losses: np.ndarray, width: Any) -> np.ndarray:
     return np.floor(np.arcsinh((losses - scales.floor) / scales.loss) / width)
 
 
+def distinct_rows(arrays: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For arrays with the same rows: the first row of each kind, and each row's kind."""
+    count = len(arrays[0])
+    columns = [column for array in arrays for column in array.reshape(count, -1).T if (column != column[0]).any()]
+    order, is_new = np.lexsort(columns) if columns else np.arange(count), np.arange(count) == 0
+    for column in (column[order] for column in columns):
+        is_new[1:] |= column[1:] != column[:-1]
+    kinds = np.empty(count, np.intp)
+    kinds[order] = np.cumsum(is_new) - 1
+    return order[is_new], kinds
+
+
 def grouped(rows: np.ndarray, keys: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each distinct key, with its rows."""
     if len(rows):

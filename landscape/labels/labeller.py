@@ -22,12 +22,13 @@ from landscape.sweep.descender import Descender, Paths
 from landscape.sweep.executor import Rows
 from landscape.sweep.stepping import Runs
 from landscape.sweep.stopping import StoppingCriterion
-from landscape.sweep.tiles import rows_of, set_rows
+from landscape.sweep.tiles import joined, rows_of, set_rows
 
 _HUGE = 1e6  # times its start's size, or its first loss's height, beyond which a run has blown up
 _USUAL_MOMENTUM = 0.9  # for an optimiser whose own is not known
 _FEW = 3  # a run of under a third of the default steps is made up to them
 _SHORT_FLOW = 60  # a line search is credited only with a minimum that is close by
+_STOPPED = 1e-6  # units in the last step
 _SAME_MINIMUM = 2  # cells, between the features of two copies
 
 
@@ -98,9 +99,22 @@ class Labeller:
             course.ends["steps_to_converge"], course.ends["gradients_to_converge"] = costs.T
         return course.ends, labels
 
-    def certified(self, points: np.ndarray, clock: FlowClock | None = None) -> tuple[CriticalPoint, np.ndarray]:
+    def certified(
+        self, points: np.ndarray, clock: FlowClock | None = None, has_stopped: np.ndarray | None = None
+    ) -> tuple[CriticalPoint, np.ndarray]:
         """Where the flow leads from each point, and the features of that place if it is a minimum."""
-        rest, features = self.certifier.certify(points, clock), np.zeros((len(points), FEATURES))
+        if has_stopped is None or not len(stopped := np.flatnonzero(has_stopped)):
+            return self._with_features(self.certifier.certify(points, clock))
+        rows, minima, which = self.certifier.plain_minima(*rows_of((points, clock), stopped))
+        found, source = self._with_features(minima), np.full(len(points), -1)
+        source[stopped[rows]] = which
+        if len(others := np.flatnonzero(source < 0)):
+            source[others] = len(minima.loss) + np.arange(len(others))
+            found = joined([found, self.certified(*rows_of((points, clock), others))], len(points))
+        return rows_of(found, source)
+
+    def _with_features(self, rest: CriticalPoint) -> tuple[CriticalPoint, np.ndarray]:
+        features = np.zeros((len(rest.loss), FEATURES))
         if len(minima := np.flatnonzero(rest.status == Status.MINIMUM)):
             features[minima] = self.featurizer.features(rows_of(rest, minima))
         return rest, features
@@ -149,7 +163,8 @@ class Labeller:
     def _from_tails(self, runs: Runs, points: np.ndarray) -> tuple[Labels, np.ndarray]:
         plan, family = self.plan, self.plan.family
         tails = read_tails(points, plan.free, plan.scales.unit, family.is_monotone)
-        rest, features = self.certified(tails.origin, clock_for(plan, runs) if family.follows_flow else None)
+        clock = clock_for(plan, runs) if family.follows_flow else None
+        rest, features = self.certified(tails.origin, clock, has_stopped=tails.last_move < _STOPPED)
         credit = Credit(plan, runs, tails, rest)
         status, patience = credit.by_the_flow() if family.follows_flow else credit.by_the_run()
         wanted = (status != Status.UNRESOLVED) & (not family.is_monotone)

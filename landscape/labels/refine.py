@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from landscape.labels.mapper import BasinMapper
 from landscape.results.status import LABELS
@@ -83,8 +83,10 @@ def _subdivide(
     reach = [3 if len(new) > len(old) else 1 for old, new in zip(coarse, fine, strict=True)]
     for turn in count():
         outcome = mapper.basins_of(sighting[here]) * len(LABELS) + status[here]
-        wanted = (ndimage.maximum_filter(outcome, reach) != ndimage.minimum_filter(outcome, reach)) & ~computed[here]
+        wanted = (
+            scipy.ndimage.maximum_filter(outcome, reach) != scipy.ndimage.minimum_filter(outcome, reach)
+        ) & ~computed[here]
         # Each turn has a fixed cost, so a band that goes on is followed by longer strides.
         ahead = np.where(np.array(reach) > 1, 1 + 4 * np.clip(turn - 1, 0, _LONGEST_LOOK), 1)
-        if not run(_marked(shape, fine, ndimage.maximum_filter(wanted, ahead.tolist()))):
+        if not run(_marked(shape, fine, scipy.ndimage.maximum_filter(wanted, ahead.tolist()))):
             return

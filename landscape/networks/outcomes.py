@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from landscape.backends.devices import current_backend
 from landscape.errors import InputError
 from landscape.labels.convergence import spread_steps
 from landscape.networks.hessian import Hessian
@@ -59,7 +60,7 @@ class TrainingBlocks:
 
     def _tiles(self, index: np.ndarray) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
         """For each tile of a block, its places in the block and their variables."""
-        plan, pace = self.plan, Pace(1)
+        plan, pace = self.plan, Pace(1, current_backend())
         runs = plan.unstarted(plan.axes.at(index), len(index))
         counter = StepCounter(int(runs.steps.sum()))
         for lanes in self.trainer.tiles(runs):

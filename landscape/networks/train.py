@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from landscape.backends.devices import current_backend
 from landscape.errors import InputError, whole_number
 from landscape.jobs.descend import steps_to_record
 from landscape.jobs.inputs import GivenAxes, checked_axes, with_seeds
@@ -24,6 +25,7 @@ from landscape.planning.run_spec import RunSpec, specify_runs
 from landscape.problems.planes import Slice, whole_of
 from landscape.problems.problem import Problem, check_is_problem
 from landscape.results.kinds import TRAINING
+from landscape.runtime import backend
 from landscape.sweep.axes import check_memory
 from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.execution import Execution, Folder
@@ -93,12 +95,17 @@ def train(
     execution.check_fits(spec.axes.size, bytes_each)  # before the planning
     # Paths share one axis of steps.
     as_run = replace(spec.descent, precision=dtype.name, steps=spec.descent.steps if recorded is None else steps)
-    plan, objective = make_plan(replace(spec, descent=as_run), labelled=False), Objective.of(whole)
+    with backend(current_backend().name):  # the trainer steps whole networks
+        plan, objective = make_plan(replace(spec, descent=as_run), labelled=False), Objective.of(whole)
 
     meter = MetricEvaluator.of(objective, whole.vector, {"loss": Metric(None, problem.data)}, dtype)
     untrained, target = levels_of(problem, meter, target)
     trainer = Trainer(
-        Evaluator(objective, problem.data, 1), whole.vector, plan.behaviour.spec, dtype, _runs_alike(plan)
+        Evaluator(objective, problem.data, 1, plan.evaluator.asked),
+        whole.vector,
+        plan.behaviour.spec,
+        dtype,
+        _runs_alike(plan),
     )
     further = MetricEvaluator.of(objective, whole.vector, named, dtype) if named else None
     hessian = Hessian.of(_with_data(whole, problem.data), precision, None) if sharpness else None

@@ -51,7 +51,7 @@ class Trainer:
         size, lanes = int(tile.batch_size[0]), len(tile.steps)
         method = Method(self.evaluator.objective, self.spec, Batching(self.evaluator.rows, size) if size else None)
         setting = setting_for(self.evaluator, np.ones(len(self.vector)), 1.0, int(tile.steps[0]), self.dtype)
-        stepper = _Watcher(method, setting, tile, (1, lanes), counter, look)
+        stepper = _Watcher(self.evaluator.backend, method, setting, tile, (1, lanes), counter, look)
         look(0, stepper.starts[0], np.zeros(lanes, np.int32))
         drive(stepper, lanes, stops.tolist(), [], pace)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from landscape.optimisers.linalg import damped_solution, solve
+from landscape.optimisers.linalg import refined_solution, whitening
 
 _LEAST_SQUARED = 1e-15  # the least damping that keeps the normal equations solvable
 _VAST = 1e60  # on a plateau a step can be of any length, and must not overflow
@@ -25,7 +25,7 @@ _MAX_DAMPING = 1e30  # at which a step is lost in rounding
 class LinearModel(NamedTuple):
     """What the method needs beyond the gradient, all over flat vectors."""
 
-    hessian: jax.Array | None
+    hessian: jax.Array
     """Gauss–Newton's."""
     diagonal: jax.Array
     low: jax.Array
@@ -34,7 +34,7 @@ class LinearModel(NamedTuple):
     rounding: jax.Array
     """The least gain that the loss can show, if that is more than its last digit."""
     slopes: jax.Array | None = None
-    """In place of the Hessian, the Jacobian whose square it is, by parameter and row. It keeps twice the digits."""
+    """The Jacobian whose square the Hessian is, by parameter and row, if there is one. It keeps twice the digits."""
     residuals: jax.Array | None = None
 
     def rescaled(self, scale: jax.Array, loss_scale: jax.Array) -> "LinearModel":
@@ -42,7 +42,7 @@ class LinearModel(NamedTuple):
         weight, root = scale / jnp.sqrt(loss_scale), jnp.sqrt(loss_scale)
         low, high = (jnp.asarray(end, scale.dtype) / scale for end in (self.low, self.high))
         return LinearModel(
-            None if self.hessian is None else self.hessian * jnp.outer(weight, weight),
+            self.hessian * jnp.outer(weight, weight),
             self.diagonal * weight**2,
             low,
             high,
@@ -59,6 +59,30 @@ class LMState(NamedTuple):
     curvatures: jax.Array
     finished: jax.Array
     met_nan: jax.Array
+
+
+def _trial(
+    local: LinearModel, here: jax.Array, slope: jax.Array, unit: jax.Array, damping: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The damped step within the bounds, and the gain that the model expects of it."""
+    diagonal = local.diagonal * unit**2 + damping
+    whitened = whitening(
+        local.hessian * unit[:, None] * unit + damping * jnp.eye(len(here), dtype=here.dtype), diagonal
+    )
+
+    def bounded(solution: jax.Array) -> jax.Array:
+        return jnp.clip(here - unit * solution, local.low, local.high) - here
+
+    def from_the_rows(basis: jax.Array, slopes: jax.Array, residuals: jax.Array) -> tuple[jax.Array, jax.Array]:
+        step = bounded(refined_solution(slopes * unit[:, None], residuals, damping, basis))
+        return step, -(step @ slopes) @ (residuals + step @ slopes / 2)
+
+    step = bounded(whitened.basis @ (unit * slope) @ whitened.basis)
+    plain = step, -step @ (slope + local.hessian @ step / 2)
+    if local.slopes is None:
+        return plain
+    given = whitened.basis, local.slopes, local.residuals
+    return jax.lax.cond(whitened.is_ill_conditioned(diagonal), from_the_rows, lambda *_: plain, *given)
 
 
 def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
@@ -80,16 +104,8 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         curvatures = jnp.maximum(state.curvatures, local.diagonal)
         pinned = ((here <= local.low) & (slope > 0)) | ((here >= local.high) & (slope < 0))
         unit = jnp.where(local.free & ~pinned & (curvatures > 0), jax.lax.rsqrt(curvatures), 0)
-        if local.hessian is not None:
-            damped = local.hessian * unit[:, None] * unit + state.weight * jnp.eye(len(here))
-            step = jnp.clip(here - unit * solve(damped, unit * slope), local.low, local.high) - here
-            expected, least = -(step * (slope + (local.hessian * step).sum(axis=1) / 2)).sum(), _LEAST_SQUARED
-        else:
-            assert local.slopes is not None and local.residuals is not None  # noqa: PT018
-            found = damped_solution(local.slopes * unit[:, None], local.residuals, state.weight)
-            step = jnp.clip(here - unit * found, local.low, local.high) - here
-            change = (local.slopes * step[:, None]).sum(axis=0)
-            expected, least = -(change * (local.residuals + change / 2)).sum(), float(jnp.finfo(here.dtype).tiny)
+        step, expected = _trial(local, here, slope, unit, state.weight)
+        least = _LEAST_SQUARED if local.slopes is None else float(jnp.finfo(here.dtype).tiny)
 
         gain = value - value_fn(as_tree(here + step))
         met_nan = state.met_nan | (jnp.isnan(gain) & jnp.isfinite(expected))
@@ -102,7 +118,7 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
         finished = (
             (abs(expected) <= _LAST_DIGIT * abs(value) + _OF_ROUNDING * local.rounding)
-            | (is_exact & (local.hessian is None))
+            | (is_exact & (local.slopes is not None))
             | (weight > _MAX_DAMPING)
             | ~jnp.isfinite(value + slope.sum())
         )

@@ -1,44 +1,75 @@
-"""Small linear systems and least squares, written so that they vectorise under vmap."""
+"""Small least-squares problems, solved by sums over their rows, so that no Jacobian need be kept."""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-_MAX_ROWS = 6  # for more, the written-out elimination takes too long to compile
-_DEPENDENT = 1e-14  # of a column's length: what is left of it below this is rounding
+_ROUNDINGS = 64  # of its diagonal entry, below which a pivot has no digits
+_MAX_UNROLLED = 24
+_WELL_CONDITIONED = 0.65  # the share of the digits that the normal equations may lose
 
 
-def damped_solution(columns: jax.Array, target: jax.Array, damping: jax.Array) -> jax.Array:
-    """The x that minimises |x @ columns − target|² + Σ damping·x², by modified Gram–Schmidt.
+class Whitening(NamedTuple):
+    """A triangular `basis` in which a symmetric matrix is the identity, as far as rounding lets it be seen."""
 
-    The normal equations would square the condition number.
-    A column that depends on earlier ones, and has no damping, gets 0.
+    basis: jax.Array
+    is_sound: jax.Array
+    """For each of its rows, whether that stood clear of the earlier ones."""
+
+    def solve(self, target: jax.Array) -> jax.Array:
+        """An unknown that depends on earlier ones gets 0."""
+        return lax.select(self.is_sound, self.basis @ target, jnp.zeros_like(target)) @ self.basis
+
+    def is_ill_conditioned(self, diagonal: jax.Array) -> jax.Array:
+        return (self.basis**2 * diagonal).max() > float(jnp.finfo(diagonal.dtype).eps) ** -_WELL_CONDITIONED
+
+
+def whitening(matrix: jax.Array, diagonal: jax.Array) -> Whitening:
+    """By Cholesky's elimination. Rounding is judged against `diagonal`."""
+    size, info = len(matrix), jnp.finfo(matrix.dtype)
+    floors, places = jnp.maximum(_ROUNDINGS * info.eps * diagonal, info.tiny), np.arange(size, dtype=np.int32)
+
+    def eliminate(state: tuple[jax.Array, jax.Array], k: jax.Array) -> tuple[tuple[jax.Array, ...], jax.Array]:
+        row, mix, floor = (
+            lax.dynamic_index_in_dim(item, k, 0, False, allow_negative_indices=False) for item in (*state, floors)
+        )
+        pivot = lax.dynamic_index_in_dim(row, k, 0, False, allow_negative_indices=False)
+        shares = (row * (places > k) * jnp.where(pivot > floor, 1 / pivot, 0))[:, None]
+        return (state[0] - shares * row, state[1] - shares * mix), pivot
+
+    (_, mixes), pivots = lax.scan(
+        eliminate, (matrix, jnp.eye(size, dtype=matrix.dtype)), places, unroll=size <= _MAX_UNROLLED
+    )
+    return Whitening(
+        mixes * jnp.where(diagonal > 0, lax.rsqrt(jnp.maximum(pivots, floors)), 0)[:, None], pivots > floors
+    )
+
+
+def refined_solution(columns: jax.Array, target: jax.Array, damping: jax.Array, basis: jax.Array) -> jax.Array:
+    """The x that minimises |x @ columns − target|² + damping·|x|², from a basis that whitens its normal equations.
+
+    Those square the condition number. Formed again in that basis, they keep as many digits as a QR factorisation.
     """
-    count = len(columns)
-    floors = (_DEPENDENT**2 if columns.dtype == jnp.float64 else 1e-12) * (columns**2).sum(axis=1)
-
-    # Each vector's `mix` says which sum of the columns it now is.
-    def project_out(k: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        vectors, mix = state
-        pivot = jnp.where((vectors[k] ** 2).sum() > floors[k], vectors[k], 0)
-        products = (vectors * pivot).sum(axis=1) + (mix * (damping * mix[k])).sum(axis=1)
-        shares = jnp.where((jnp.arange(count + 1) > k) & (products[k] > 0), products / products[k], 0)[:, None]
-        return vectors - shares * pivot, mix - shares * mix[k]
-
-    first = jnp.vstack([columns, target]), jnp.eye(count + 1, count, dtype=columns.dtype)
-    return -lax.fori_loop(0, count, project_out, first)[1][-1]
+    turned = basis @ columns
+    again = whitening(turned @ turned.T + damping * basis @ basis.T, jnp.ones(len(basis), basis.dtype))
+    return again.solve(turned @ target) @ basis
 
 
-def solve(matrix: jax.Array, target: jax.Array) -> jax.Array:
-    """Written out in scalars, which vectorises under vmap where LAPACK does not. Such a matrix needs no pivoting."""
-    if (size := len(target)) > _MAX_ROWS:
-        return jnp.linalg.solve(matrix, target)
-    rows = [[*matrix[i], target[i]] for i in range(size)]
-    for k in range(size):
-        for i in range(k + 1, size):
-            ratio = rows[k][i] / rows[k][k]
-            rows[i][i:] = [own - ratio * above for own, above in zip(rows[i][i:], rows[k][i:], strict=True)]
-    found: dict[int, jax.Array] = {}
-    for i in reversed(range(size)):
-        found[i] = (rows[i][size] - sum(rows[i][k] * value for k, value in found.items())) / rows[i][i]
-    return jnp.stack([found[i] for i in range(size)])
+def triangular_factor(columns: jax.Array) -> jax.Array:
+    """The R of a QR factorisation, by modified Gram–Schmidt."""
+    size, lines = jnp.maximum(abs(columns).max(axis=1), jnp.finfo(columns.dtype).tiny), []
+    columns = columns / size[:, None]  # or their squares could vanish
+    for k in range(len(columns)):
+        products = columns @ columns[k] * (np.arange(len(columns)) >= k)
+        lines.append(jnp.where(products[k] == 0, 0, products * lax.rsqrt(products[k])))
+        columns = columns - jnp.where(products[k] == 0, 0, products / products[k])[:, None] * columns[k]
+    return jnp.stack(lines) * size
+
+
+def least_squares(columns: jax.Array, target: jax.Array) -> jax.Array:
+    """The x that minimises |x @ columns − target|². A column that depends on earlier ones gets 0."""
+    basis = whitening(columns @ columns.T, (columns * columns).sum(axis=1)).basis
+    return refined_solution(columns, target, jnp.zeros((), basis.dtype), basis)

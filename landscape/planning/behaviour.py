@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from landscape.backends.devices import first_choice, on_backend
 from landscape.errors import InputError, brief
 from landscape.kernels.descend import is_random_key
 from landscape.kernels.response import ProbedOptimizer, Stimulus, is_counter, respond
@@ -19,8 +20,8 @@ from landscape.optimisers.families import ADAPTIVE, GRADIENT_DESCENT, LINE_SEARC
 from landscape.optimisers.spec import OptimizerSpec
 from landscape.problems.layout import Layout
 from landscape.problems.programs import code_digest
-from landscape.runtime import on_owner
-from landscape.sweep.tiles import map_kernel
+from landscape.runtime import asked_backend, on_owner
+from landscape.sweep.tiles import map_tiles
 
 Arguments = Mapping[str, np.ndarray]
 
@@ -91,7 +92,19 @@ class Behaviour:
         own = {name: column[runs] for name, column in arguments.items()}
         given = (np.broadcast_to(item, (len(runs), *item.shape)) for item in sequences)
         counts = np.broadcast_to(counts, (len(runs), _UPDATES)).astype(float)
-        return map_kernel(respond, self.subject, Stimulus(own, steps[runs].astype(float), counts, *given), None, _TILE)
+        stimuli = Stimulus(own, steps[runs].astype(float), counts, *given)
+
+        def compute(asked: str) -> np.ndarray:
+            backend = first_choice(asked, _TILE)
+            function = backend.compile(respond, self.subject, float, (0, None))
+            return map_tiles(
+                lambda part, _: function(part, None),
+                stimuli,
+                _TILE if backend.pads_tiles else len(runs),
+                backend.pads_tiles,
+            )
+
+        return on_backend(asked_backend.get(), compute)
 
 
 def behaviour_of(descent: Descent, layout: Layout, arguments: Arguments) -> Behaviour:

@@ -52,7 +52,12 @@ def plan_fingerprint(kind: str, plan: Plan) -> dict[str, str]:
     marks |= _axes(plan.reference_axes, "the range for scaling") if plan.reference_axes else {}
     of_problem = problem_fingerprint(kind, plan.problem, plan.axes)
     starts = {name: of_problem.pop(name) for name in list(of_problem) if name.startswith("the start")}
-    return of_problem | marks | starts | {"the precision": plan.descender.dtype.name}
+    return (
+        of_problem
+        | marks
+        | starts
+        | {"the precision": plan.descender.dtype.name, "the back end": plan.descender.evaluator.backend.name}
+    )
 
 
 def metrics_fingerprint(metrics: Mapping[str, Metric], dtype: np.dtype, batch_size: int | None) -> dict[str, str]:

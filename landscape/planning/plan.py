@@ -24,7 +24,7 @@ from landscape.sweep.stopping import StoppingCriterion
 from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
-_MANY_UNEVEN_RUNS = 4096  # enough to keep wide tiles full, and to repay their compilation
+_MANY_UNEVEN_RUNS = 4096  # enough to repay tables
 _MANY_ROWS = 2000  # at which a hard valley takes a few seconds
 _CLEARLY_WORSE = 100  # in χ²
 _MAX_PROBED_NUMBERS = 2**22  # a network's probe has fewer starts
@@ -57,7 +57,7 @@ class Plan(RunSpec):
 
     @property
     def tile(self) -> int:
-        return math.prod(self.descender.tile_shape(int(self.sampled.batch_size[0])))
+        return self.descender.evaluator.granule(math.prod(self.descender.tile_shape(int(self.sampled.batch_size[0]))))
 
     @property
     def rate_follows_sharpness(self) -> bool:
@@ -106,6 +106,7 @@ class Plan(RunSpec):
             batch_size=descent.batch_size if self.sampled.batch_size.any() else None,
             seed=descent.seed,
             precision=self.descender.dtype.name,
+            backend=self.descender.evaluator.backend.name,
             scaling="automatic" if self.automatic else "none",
             asked={"steps": descent.steps, "precision": descent.precision},
         )
@@ -167,9 +168,8 @@ def make_plan(
 
 def _evaluator(spec: RunSpec, starts: np.ndarray, runs: int, reference_plan: Plan | None) -> Evaluator:
     evaluator = Evaluator.of(spec.centred_problem, runs)
-    if spec.family.is_done and spec.axes.size < _MANY_UNEVEN_RUNS:
-        evaluator = evaluator.narrow
-    else:  # tables around the wider starts too, unless those span too many frequencies
+    if not spec.family.is_done or spec.axes.size >= _MANY_UNEVEN_RUNS:
+        # Tables around the wider starts too, unless those span too many frequencies.
         wide = evaluator.tabulated(np.vstack([starts, reference_plan.probe.starts])) if reference_plan else evaluator
         evaluator = evaluator.tabulated(starts) if wide is evaluator else wide
     if reference_plan and reference_plan.evaluator.is_like(evaluator):
@@ -201,7 +201,7 @@ def _descender(spec: RunSpec, evaluator: Evaluator, probe: Probe, scales: Scales
         runs_alike=evaluator.runs // len(list(sampled.alike())) ** 2,  # squared: a block may hold a few of each kind
         seeds=len(np.unique(spec.axes.values.get("seed", 0))),
         stopping=StoppingCriterion(None) if spec.family.follows_flow and is_steady else None,
-    )
+    ).proven(rows_of(sampled, slice(1))._replace(start=probe.starts[:1]))
 
 
 def _describe(value: Any) -> Any:

@@ -84,4 +84,4 @@ def save(
         else:
             from landscape.plots.figure import write_figure
 
-            write_figure(result, draft, surface, colour)
+            write_figure(result, draft, suffix, surface, colour)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import xarray as xr
 from matplotlib.axes import Axes
@@ -70,9 +70,11 @@ def plot(result: xr.Dataset, ax: Axes | None = None, *, surface: bool = False, c
     return ax.get_figure(root=True)  # type: ignore[return-value]
 
 
-def write_figure(result: xr.Dataset, path: Path, surface: bool, colour: str) -> None:
+def write_figure(
+    result: xr.Dataset, file: Path | BinaryIO, suffix: str, surface: bool = False, colour: str = "outcome"
+) -> None:
     _check(result := reduced(result), None, view := View(surface, colour))
-    _filled(Figure(), result, view).savefig(path, dpi=150, bbox_inches="tight", pad_inches=0.15)
+    _filled(Figure(), result, view).savefig(file, format=suffix[1:], dpi=150, bbox_inches="tight", pad_inches=0.15)
 
 
 def _drawing(result: xr.Dataset) -> Drawing:

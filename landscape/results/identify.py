@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 _NEGATIVE = 1e-6  # units. Nearer to zero, a sign is only rounding
 
@@ -43,12 +40,29 @@ def identify(parts: Sequence[CandidateMinima]) -> tuple[CandidateMinima, np.ndar
     count = len(cells.loss)
     if not count:
         return cells, cell_of
-    # Copies can fall on either side of a cell's wall, so cells that touch are joined.
-    pairs = KDTree(cells.cell).query_pairs(1, p=np.inf, output_type="ndarray")
-    _, group = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count)), directed=False)
+    group = _touching(cells.cell)
     minima, minimum_of = _simplest_of_each(cells, group[:, None])
     order = np.lexsort([*minima.point.T[::-1], minima.loss])
     return minima.take(order), np.argsort(order)[minimum_of[cell_of]]
+
+
+def _touching(cells: np.ndarray) -> np.ndarray:
+    """A number for each group of cells that touch, since copies can fall on either side of a cell's wall."""
+    along = max(cells.T, key=lambda column: len(np.unique(column)))
+    order, pairs, rows = np.argsort(along), [np.zeros((2, 0), int)], np.arange(len(cells))
+    for gap in range(1, len(cells)):  # only those that are neighbours along one feature need be compared
+        rows = rows[rows + gap < len(cells)]
+        if not len(rows := rows[along[order[rows + gap]] - along[order[rows]] <= 1]):
+            break
+        near = order[np.stack([rows, rows + gap])]
+        pairs.append(near[:, (np.abs(cells[near[0]] - cells[near[1]]) <= 1).all(axis=1)])
+    group, touching = np.arange(len(cells)), np.hstack(pairs)
+    while (group[touching[0]] != group[touching[1]]).any():
+        ends = group[touching]
+        np.minimum.at(group, ends.max(axis=0), ends.min(axis=0))
+        while (group[group] != group).any():
+            group = group[group]
+    return group
 
 
 def _simplest_of_each(sightings: CandidateMinima, keys: np.ndarray) -> tuple[CandidateMinima, np.ndarray]:

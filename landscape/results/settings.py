@@ -28,6 +28,7 @@ class DescentSettings(TypedDict, total=False):
     batch_size: int | None
     seed: int
     precision: str
+    backend: str
     scaling: str
     asked: dict[str, Any]
     units: dict[str, float]
@@ -55,6 +56,7 @@ class Settings(TypedDict, total=False):
     metrics: list[str]
     batch_size: int | None
     precision: str
+    backend: str
     started: list[str]
     target: float
     # Of curves.

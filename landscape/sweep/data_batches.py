@@ -36,10 +36,12 @@ class DataBatches:
     def each(self) -> list[tuple[float, Any]]:
         """Each one's share of the rows, and its copy on this thread's device."""
         if (size := self.size) is None:
-            return [(1.0, self._copies.get(self.dtype, lambda: cast(self.data, self.dtype)))]
+            return [(1.0, self._copies.get(current_backend(), self.dtype, lambda: cast(self.data, self.dtype)))]
         firsts = range(0, rows := rows_in(self.data) or 0, size)
         batches = self._copies.get(
-            self.dtype, lambda: [cast(rows_of(self.data, slice(first, first + size)), self.dtype) for first in firsts]
+            current_backend(),
+            self.dtype,
+            lambda: [cast(rows_of(self.data, slice(first, first + size)), self.dtype) for first in firsts],
         )
         return [(min(size, rows - first) / rows, batch) for first, batch in zip(firsts, batches, strict=True)]
 

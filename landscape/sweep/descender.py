@@ -18,7 +18,7 @@ from landscape.sweep.stopping import FIRST_DONE_CHECK, FIRST_REST_CHECK, Stoppin
 from landscape.sweep.supervision import StepCounter
 from landscape.sweep.tiles import rows_of, set_rows
 
-_LANES = 16  # in a row of a tile whose rows have different seeds
+_LANES = 32  # in a row of a tile whose rows have different seeds
 _MAX_PAGE_ROWS = 2**22  # of the data, shuffled for all the seeds of a tile together
 _DESCENT_SHARE = 0.8  # of a block's progress
 
@@ -53,13 +53,22 @@ class Descender:
 
     def tile_shape(self, batch_size: int) -> tuple[int, int]:
         """Rows and lanes."""
-        evaluator = self.evaluator.exact if batch_size else self.evaluator
+        evaluator = self.evaluator.plain if batch_size else self.evaluator
         task: Task = "uneven descent" if self.spec.family.is_done else "descent"
-        tile = evaluator.tile(task, batch_size / evaluator.rows if batch_size else 1, self.runs_alike, batch_size)
+        tile = evaluator.tile(task, batch_size / evaluator.rows if batch_size else 1)
         if not batch_size or self.seeds == 1 or self.runs_alike >= tile * self.seeds:
             return 1, tile
         lanes = min(tile, _LANES)
         return int(np.clip(_MAX_PAGE_ROWS // evaluator.rows, 1, tile // lanes)), lanes
+
+    def proven(self, run: Runs) -> "Descender":
+        """On the back end that can take a step of this run."""
+
+        def trial(own: Evaluator) -> None:
+            one, stepping = np.ones(1, int), replace(self, evaluator=own.plain if run.batch_size[0] else own)
+            stepping._recorded(run._replace(steps=one), one, StepCounter(1, 0))
+
+        return replace(self, evaluator=self.evaluator.proven(trial))
 
     def descend(self, runs: Runs, samples: Callable[[int], np.ndarray]) -> Paths:
         """Each run's parameters after the steps that `samples(steps)` lists, in any order but with `steps` last."""
@@ -77,7 +86,9 @@ class Descender:
     def _descend_alike(self, runs: Runs, samples: np.ndarray, counter: StepCounter) -> Paths:
         paths = with_fallback(
             self._attempts(int(runs.batch_size[0])),
-            lambda descender, rows: descender._recorded(rows_of(runs, rows), samples, counter),
+            lambda descender, rows: descender.evaluator.attempt(
+                lambda own: replace(descender, evaluator=own)._recorded(rows_of(runs, rows), samples, counter)
+            ),
             failed=lambda paths: paths.finite_steps < runs.steps,
         )
         # How far a NaN has spread depends on when its run was dropped, and so on the others in its tile.
@@ -88,7 +99,7 @@ class Descender:
 
     def _attempts(self, batch_size: int) -> list["Descender"]:
         """A NaN may also be an overflow in float32, so the last attempt is in float64 if that is allowed."""
-        first, *others = (self.evaluator.exact if batch_size else self.evaluator).attempts()
+        first, *others = (self.evaluator.plain if batch_size else self.evaluator).attempts()
         dtype = np.dtype(float) if self.may_widen else self.dtype
         others = others or [first.for_stragglers] * (dtype != self.dtype)
         attempts = [replace(self, evaluator=evaluator) for evaluator in (first, *others)]
@@ -99,7 +110,9 @@ class Descender:
         method = Method(evaluator.objective, self.spec, Batching(evaluator.rows, size) if size else None)
         setting = setting_for(evaluator, self.scale, self.loss_scale, steps, self.dtype)
         scaled, stopping = runs._replace(start=runs.start / self.scale), None if size else self.stopping
-        recorder = _Recorder(method, setting, scaled, self.tile_shape(size), counter, samples, stopping)
+        recorder = _Recorder(
+            evaluator.backend, method, setting, scaled, self.tile_shape(size), counter, samples, stopping
+        )
         drive(recorder, len(runs.steps), recorder.stops, recorder.checks, evaluator.pace())
         with np.errstate(over="ignore"):
             return recorder.paths._replace(params=recorder.paths.params * self.scale)

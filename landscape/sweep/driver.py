@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from landscape.backends.devices import current_backend
+from landscape.backends.backend import Backend
 from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import joined, rows_of
 
@@ -40,8 +40,8 @@ class Stepper(Protocol):
 class Pace:
     """How many steps fit in one compiled call. A call cannot be interrupted, so it has to be short."""
 
-    def __init__(self, steps: int) -> None:
-        self.steps, self._seconds = steps, current_backend().seconds_per_call
+    def __init__(self, steps: int, backend: Backend) -> None:
+        self.steps, self._seconds = steps, backend.seconds_per_call
 
     def note(self, steps: int, seconds: float) -> None:
         fitting = int(self._seconds * steps / max(seconds, 1e-6))

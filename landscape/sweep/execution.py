@@ -18,7 +18,7 @@ class Execution:
     block_size: int | None = None
     threads: int | None = None
     progress: bool | None = None
-    """By default, a bar is shown when standard error is a terminal."""
+    """By default, a terminal shows a bar, and anything else gets a line every ten seconds."""
 
     workers: int | None = None
     """The processes of a local Dask cluster."""

@@ -1,19 +1,17 @@
 """Runs a job over a sweep block by block, on all cores and devices or on a cluster, until done or stopped."""
 
 import math
-import sys
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import Progress, TimeElapsedColumn
 
 from landscape.backends.devices import current_backend
+from landscape.progress import progress
 from landscape.results.boxes import Boxes
 from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.sweep.execution import Execution
@@ -101,11 +99,10 @@ def run_blocks(
     numbers = range(len(blocks)) if wanted is None else wanted
     waiting, finished, supervisor = map(int, numbers), len(blocks) - len(numbers), current_supervisor.get()
     running: dict[Future[Any], int] = {}
-    shown = sys.stderr.isatty() if execution.progress is None else execution.progress
-    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, disable=not shown, redirect_stdout=False)
-    task = bar.add_task(title, total=len(blocks), completed=finished)
-    with _pool_for(lambda number: job(blocks.index(number)), execution) as pool, bar if shown else nullcontext():
+    with (
+        _pool_for(lambda number: job(blocks.index(number)), execution) as pool,
+        progress(title, execution.progress) as show,
+    ):
         while finished < len(blocks):
             checkpoint()
             # Enough to keep every thread busy, and few enough that results never pile up.
@@ -115,7 +112,7 @@ def run_blocks(
                 finished += 1
                 yield running.pop(future), pool.result(future)
             done = finished + sum(map(pool.share_done, running.values()))
-            bar.update(task, completed=done)
+            show(done / len(blocks))
             if supervisor and supervisor.report:
                 supervisor.report(done / len(blocks))
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from landscape.io.files import load
-from landscape.io.store_writer import Store, locked_store
 from landscape.io.stores import with_runs
 from landscape.results.boxes import Boxes
 from landscape.results.kinds import Kind, with_flags
@@ -16,6 +15,9 @@ from landscape.results.settings import Settings
 from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes
 from landscape.sweep.execution import Execution
 from landscape.sweep.executor import Rows, Work, run_blocks
+
+if TYPE_CHECKING:
+    from landscape.io.store_writer import Store
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,7 @@ class Job:
     def in_memory(self, execution: Execution) -> xr.Dataset:
         return self.dataset(self.work.rows(self.axes, execution))
 
-    def into_store(self, store: Store, execution: Execution) -> None:
+    def into_store(self, store: "Store", execution: Execution) -> None:
         """Run what is missing, and seal the store."""
         function = self.work.function
         fill(store, replace(self.work, function=lambda index: (function(index), {})), execution)
@@ -53,6 +55,8 @@ def run(job: Job, execution: Execution) -> xr.Dataset:
     execution.check_fits(axes.size, job.result_bytes)
     if execution.store is None:
         return job.in_memory(execution)
+    from landscape.io.store_writer import locked_store  # Zarr is slow to import
+
     slow = [axes.dims.index(name) for name in WHOLE_NUMBER_AXES if name in axes.dims]
     boxes = Boxes.within(axes.shape, job.work.block_size(axes.size, execution), slow)
     with locked_store(execution.store, job.fingerprint(), job.dataset({}), axes.dims, boxes, job.result_bytes) as store:
@@ -60,7 +64,7 @@ def run(job: Job, execution: Execution) -> xr.Dataset:
         return load(execution.store)
 
 
-def fill(store: Store, work: Work, execution: Execution) -> None:
+def fill(store: "Store", work: Work, execution: Execution) -> None:
     """Run the blocks that the store lacks. The work gives a block's rows, and notes for its record."""
     if len(missing := store.missing_blocks()):
         store.fill(run_blocks(work.function, store.ledger.boxes, execution, work.title, missing))

@@ -84,7 +84,7 @@ class MetricEvaluator:
     def _read_tile(self, points: np.ndarray, real: int) -> np.ndarray:
         backend, columns = current_backend(), []
         basis, rows = (
-            self._copies.get(self.dtype, lambda: cast(self.basis, self.dtype)),
+            self._copies.get(backend, self.dtype, lambda: cast(self.basis, self.dtype)),
             np.int32(-(-real // self.lanes)),
         )
         tile = backend.put(points.reshape(-1, self.lanes, points.shape[1]), self.dtype)

@@ -8,19 +8,17 @@ import jax
 import numpy as np
 
 from landscape.backends.backend import Kernel
-from landscape.backends.devices import current_backend
 from landscape.kernels import newton, settle, subgradient
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.sweep.driver import Stepper, drive
 from landscape.sweep.evaluator import Evaluator, with_fallback
-from landscape.sweep.tiles import in_rows, map_tiles, rows_of, set_rows
+from landscape.sweep.tiles import cut, rows_of, set_rows
 
-_MANY_FLOWS = 2**15  # enough to repay a longer compilation
 _FIRST_FLOW_CHECK, _FIRST_SHOR_CHECK = 12, 500  # steps, by which most have finished
 _MAX_SHOR_STEPS = 1000  # for each parameter
 _ON_BOUND = 1e-10  # units
-_NEWTON_ROWS, _NEWTON_MAX_COST = 16, 1000  # several go in one call, unless each visits more rows than this
+_NEWTON_PASSES = 1000  # over the rows, in a long search
 
 
 def follow_flow(
@@ -35,10 +33,7 @@ def follow_flow(
     def compute(attempt: Evaluator, rows: Any) -> Flow:
         objective = attempt.objective
         flows = settle.unstarted(np.clip(points[rows], *objective.limits), objective.free, scales, rows_of(clock, rows))
-        kernel = settle.settle_many if objective.form.is_scalar and attempt.runs >= _MANY_FLOWS else settle.settle
-        _run_out(
-            attempt, kernel, flows, scales, attempt.tile("flow", len(objective.free)), _FIRST_FLOW_CHECK, max_steps
-        )
+        _run_out(attempt, settle.settle, flows, scales, len(objective.free), _FIRST_FLOW_CHECK, max_steps)
         if objective.form.is_approximate and len(ended := np.flatnonzero(np.isfinite(flows.loss))):
             flows.loss[ended] = attempt.losses(flows.point[ended])  # near zero, its own is mostly rounding
             flows.loss[flows.done & ~flows.runaway & settle.is_ill_conditioned(flows)] = np.nan
@@ -53,9 +48,9 @@ def minimise_newton(
     """From the best of each row's trial points, with any of the free parameters `held`."""
     held = np.zeros((len(trials), len(scales.unit)), bool) if held is None else held
     trials = trials[:, np.minimum(np.arange(newton.TRIALS), trials.shape[1] - 1)]
-    each = current_backend().compile(newton.minimise_each, evaluator.narrow.objective, float)
-    shared, tile = (evaluator.plain.data_as(), scales), _NEWTON_ROWS if evaluator.cost <= _NEWTON_MAX_COST else 1
-    return map_tiles(lambda rows, real: each(*rows, np.int64(real), shared), (trials, held), tile)
+    return evaluator.for_a_few.map(
+        newton.minimise, (trials, held), lambda own: (own.data_as(), scales), copies=_NEWTON_PASSES, few=1
+    )
 
 
 def minimise_shor(
@@ -68,7 +63,7 @@ def minimise_shor(
         subgradient.walk,
         states,
         scales,
-        plain.tile(),
+        1,
         _FIRST_SHOR_CHECK,
         _MAX_SHOR_STEPS * (len(scales.unit) + 2),
     )
@@ -79,16 +74,20 @@ def minimise_shor(
 
 
 def _run_out(
-    evaluator: Evaluator, kernel: Kernel, states: Any, scales: Scales, tile: int, first_check: int, max_steps: int
+    evaluator: Evaluator, kernel: Kernel, states: Any, scales: Scales, copies: int, first_check: int, max_steps: int
 ) -> None:
     """Step the states in place until they are `done`."""
     checks = [min(first_check, max_steps)]
     while checks[-1] < max_steps:
         checks.append(min(checks[-1] + max(first_check, checks[-1] // 2), max_steps))
+
+    def compute(own: Evaluator) -> None:
+        function, tile = own.backend.compile(kernel, own.objective, float, (0, None)), own.tile("flow", copies)
+        stepper = _InPlace(function, (own.data_as(), scales), states, pending, tile, own.backend.pads_tiles)
+        drive(stepper, len(pending), [], checks, own.pace())
+
     if len(pending := np.flatnonzero(~states.done)):
-        function = current_backend().compile(kernel, evaluator.objective, float, (0, None))
-        stepper = _InPlace(function, (evaluator.data_as(), scales), states, pending, tile)
-        drive(stepper, len(pending), [], checks, evaluator.pace())
+        evaluator.attempt(compute)
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,10 @@ class _InPlace(Stepper):
     pending: np.ndarray
     """The row of each run among the states."""
     tile: int
+    padded: bool
 
     def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
-        return in_rows(np.arange(len(runs)), self.tile)
+        return cut(np.arange(len(runs)), self.tile, self.padded)
 
     def begin(self, runs: np.ndarray) -> Any:
         return rows_of(self.states, self.pending[runs])

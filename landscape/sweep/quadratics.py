@@ -60,7 +60,9 @@ def quadratic_grid(problem: Problem, axes: Axes, linear: list[str], execution: E
         return {"factor": evaluator.factors(points_at(problem, others.at(index), len(index)), places)}
 
     bytes_each = 16 * (problem.layout.size + (len(linear) + 1) ** 2)
-    factors = Work(factor, evaluator.tile(), bytes_each, "Evaluating").rows(others, execution)["factor"]
+    factors = Work(factor, evaluator.granule(evaluator.tile()), bytes_each, "Evaluating").rows(others, execution)[
+        "factor"
+    ]
 
     def expand(index: np.ndarray) -> dict[str, np.ndarray]:
         points, own = points_at(problem, lines.at(index), len(index)), factors[index // (lines.size // others.size)]

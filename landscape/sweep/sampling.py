@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import qmc
+import scipy
 
 from landscape.errors import InputError, listing, whole_number
 from landscape.sweep.axes import WHOLE_NUMBER_AXES, axis_values, check_memory
@@ -40,10 +40,10 @@ def sample(space: Mapping[str, Any], count: int, *, method: str = "random", seed
     rng = np.random.default_rng(seed)
     if method == "random":
         shares = rng.random((count, len(space)))
-    elif len(space) > qmc.Sobol.MAXDIM:
-        raise InputError(f"A Sobol sequence has up to {qmc.Sobol.MAXDIM:,} dimensions, not {len(space):,}.")
+    elif len(space) > scipy.stats.qmc.Sobol.MAXDIM:
+        raise InputError(f"A Sobol sequence has up to {scipy.stats.qmc.Sobol.MAXDIM:,} dimensions, not {len(space):,}.")
     else:
-        shares = qmc.Sobol(len(space), seed=rng).random_base2(math.ceil(math.log2(count)))[:count]
+        shares = scipy.stats.qmc.Sobol(len(space), seed=rng).random_base2(math.ceil(math.log2(count)))[:count]
     table = pd.DataFrame(
         {name: _values(str(name), space[name], share) for name, share in zip(space, shares.T, strict=True)}
     )

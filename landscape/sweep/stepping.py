@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from landscape.backends.devices import current_backend
+from landscape.backends.backend import Backend
 from landscape.kernels.descend import Method, Run, Setting, advance, begin
 from landscape.optimisers.batches import Batching
 from landscape.problems.trees import cast
@@ -47,6 +47,7 @@ class TileState(NamedTuple):
 class RunStepper(Stepper):
     """For runs that are alike. A tile has rows and lanes, and the runs in a row share a seed, and so their batches."""
 
+    backend: Backend
     method: Method
     setting: Setting
     runs: Runs
@@ -55,13 +56,13 @@ class RunStepper(Stepper):
 
     def __post_init__(self) -> None:
         self.dtype, self.steps = np.dtype(self.setting.loss_scale.dtype), int(self.runs.steps[0])
-        self.starts, backend = cast((self.runs.start, self.runs.arguments), self.dtype), current_backend()
+        self.starts, backend = cast((self.runs.start, self.runs.arguments), self.dtype), self.backend
         self._begin = backend.compile(begin, self.method, self.dtype, (0, None), (0, None))
         self._advance = backend.compile(advance, self.method, self.dtype, (0, None, None), (0, 0, None))
         self._page: tuple[Any, Any] = None, None
 
     def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
-        return pack(self.runs.seed[runs], *self.shape)
+        return pack(self.runs.seed[runs], *self.shape, self.backend.pads_tiles)
 
     def begin(self, runs: np.ndarray) -> TileState:
         starts = rows_of(self.starts, runs)
@@ -86,11 +87,11 @@ class RunStepper(Stepper):
     def _pages(self, batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
         if self._page[0] != (key := (seeds.tobytes(), number)):
             distinct, which = np.unique(seeds, return_inverse=True)
-            pages = np.stack([batching.page(seed, number) for seed in distinct.tolist()])[which]
-            self._page = key, current_backend().put(pages, self.dtype)
+            pages = np.stack([batching.page(seed, number).ravel() for seed in distinct.tolist()])[which]
+            self._page = key, self.backend.put(pages, self.dtype)
         return self._page[1]
 
 
 def setting_for(evaluator: Evaluator, scale: np.ndarray, loss_scale: float, steps: int, dtype: np.dtype) -> Setting:
     constants = evaluator.objective.layout.unflatten(cast(scale, dtype)), dtype.type(loss_scale), dtype.type(steps)
-    return Setting(evaluator.data_as(dtype), *current_backend().put(constants, dtype))
+    return Setting(evaluator.data_as(dtype), *evaluator.backend.put(constants, dtype))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from landscape.backends.backend import Workload
-from landscape.backends.devices import BACKENDS
+from landscape.runtime import BACKENDS
 
 
 def power(exponent, row, factor):

@@ -2,7 +2,6 @@ import jax
 import numpy as np
 import pytest
 
-from landscape.kernels import jacobi
 from landscape.optimisers import linalg
 
 
