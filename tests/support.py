@@ -9,6 +9,7 @@ from matplotlib import pyplot
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 import landscape as ls
+from landscape.backends.devices import NATIVE
 
 X = 0.2 * np.arange(-50, 50)
 Y = np.sin(X)
@@ -133,3 +134,18 @@ class Lazy(Mapping):
 
     def __len__(self):
         return len(self.jobs)
+
+
+def _called(function, own, shared):
+    return function(*own, *shared)
+
+
+def natively(function, *runs, shared=()):
+    """The function of each run's arguments, and then of those that all share."""
+    dtype = float if any(item.itemsize == 8 for item in runs) else np.float32
+    return NATIVE.compile(_called, function, dtype, (0, None))(runs, shared)
+
+
+def special_values(dtype):
+    sizes = np.array([0, 0.5, 1, 2, 3, 4 * np.finfo(dtype).tiny, 1e20, np.finfo(dtype).max, np.inf], dtype)
+    return np.concatenate([sizes, -sizes, [np.nan]]).astype(dtype)

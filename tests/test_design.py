@@ -34,8 +34,8 @@ def test_no_files_import_each_other_in_a_cycle():
             r"GRADIENT_DESCENT|ADAPTIVE\b|LINE_SEARCH|LEAST_SQUARES|is optax\.|LMState",
             ("optimisers/", "planning/behaviour.py"),
         ),
-        (r"WholeBatch|RowSum|SpectralTables", ("kernels/",)),
-        (r"XlaCpu|XlaAccelerator|on_cpu\(|compiler_options", ("backends/", "runtime.py")),
+        (r"WholeBatch|SpectralTables", ("kernels/",)),
+        (r"XlaCpu|XlaAccelerator|NATIVE|on_cpu\(|compiler_options", ("backends/", "runtime.py")),
         (r'attrs\["kind"\]|kind_of\(\w+\) (is|==|in) ', ("results/kinds.py",)),
     ],
     ids=["optimiser", "form", "back end", "kind"],
@@ -89,5 +89,6 @@ def test_a_public_docstring_has_each_argument_the_result_and_an_example(name):
 def test_reading_a_plan_compiles_and_runs_nothing(monkeypatch):
     plan = make_plan(specify_runs(ls.sinusoid(), as_axes({"b": [0.9, 1.2]}), ls.Descent()))
     monkeypatch.setattr("landscape.backends.xla._jitted", lambda *_: pytest.fail("a kernel was run"))
+    monkeypatch.setattr("landscape.backends.native.backend._compiled", lambda *_: pytest.fail("a kernel was run"))
     values = {name: getattr(plan, name) for name in dir(plan) if not name.startswith("_")}
-    assert (values["descender"].dtype, values["tile"]) == (np.float32, 32)
+    assert (values["descender"].dtype, values["tile"]) == (np.float32, 1024)

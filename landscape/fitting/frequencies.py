@@ -1,23 +1,31 @@
 """Which frequencies the data can tell apart, and which of them are worth a start."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from landscape.errors import InputError, worded
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.waves import Wave
-from landscape.kernels.spectrum import fourier_sums
+from landscape.kernels.spectrum import FourierSums
 from landscape.problems.curves import columns_of, structure_of, waves_of
 from landscape.problems.problem import Problem
+from landscape.sweep.axes import Axes
+from landscape.sweep.execution import Execution
+from landscape.sweep.executor import Work
+from landscape.sweep.supervision import checkpoint
 
 STARTS_PER_WELL = 5  # so that one is near its bottom
 MAX_FREQUENCIES = 20_000_000  # which bounds a scan's memory
 _MIN_FREQUENCIES = 256
 _BEYOND_AVERAGE_NYQUIST = 30  # uneven points can show frequencies far above it
 _USUAL_FREQUENCIES = 4_000_000
-_AT_ONCE = 2**18
+_AT_ONCE, _AT_ONCE_FOR_A_ROW = (
+    (2**13, 2**18),
+    16,
+)  # frequencies: few stay in the cache, and many repay a visit to the rows
+_OVERSAMPLING = 1.25  # the least that FINUFFT offers, which suits many more frequencies than points
 _EVEN = 0.95  # the window function at which the points count as a grid
 _CLEARLY_BETTER = 30  # in χ²
 _EXACTLY_EVEN = 1e-9  # but for rounding
@@ -59,6 +67,7 @@ class Scan:
     typical_nyquist: float
     nyquist: float | None
     """Where the points lie on or near an even grid, its Nyquist frequency."""
+    execution: Execution = field(default_factory=Execution)
 
     @staticmethod
     def of(problem: Problem, wave: Wave) -> "Scan":
@@ -138,18 +147,31 @@ class Scan:
         x = x - (x.min() + x.max()) / 2
         strengths, total = weight * np.vstack([residual, basis.T]), (weight**2).sum()
 
-        left = np.empty(self.count)
-        for begin in range(0, self.count, _AT_ONCE):
-            size = min(_AT_ONCE, self.count - begin)
-            middle = self.first + self.step * (begin + size // 2)
-            overlap, *shared = fourier_sums(x, strengths, middle, self.step, size, 1e-9)
-            [doubled] = fourier_sums(2 * x, weight[None] ** 2, middle, self.step, size, 1e-9)
-            # The 2 × 2 normal equations of a cosine and a sine, written with complex numbers.
-            even = total - sum(abs(item) ** 2 for item in shared) + _RIDGE * total
-            odd = doubled - sum(item**2 for item in shared)
-            gain = 2 * (even * abs(overlap) ** 2 - (odd.conj() * overlap**2).real) / (even**2 - abs(odd) ** 2)
-            left[begin : begin + size] = residual @ residual - gain
-        return np.maximum(left, 0)
+        size = min(self.count, int(np.clip(_AT_ONCE_FOR_A_ROW * len(x), *_AT_ONCE)))
+
+        def stretches(numbers: np.ndarray) -> dict[str, np.ndarray]:
+            sums, doubled_sums = (
+                FourierSums(k * x, rows, self.step, size, 1e-9, _OVERSAMPLING)
+                for k, rows in ((1, len(strengths)), (2, 1))
+            )
+            gains = np.empty((len(numbers), size))
+            for place, middle in enumerate(self.first + self.step * (numbers * size + size // 2)):
+                checkpoint()
+                (overlap, *shared), [doubled] = (
+                    sums.around(middle, strengths),
+                    doubled_sums.around(middle, weight[None] ** 2),
+                )
+                # The 2 × 2 normal equations of a cosine and a sine, written with complex numbers.
+                even = total - sum(map(_squared, shared)) + _RIDGE * total
+                odd = doubled - sum(item**2 for item in shared)
+                gains[place] = (
+                    2 * (even * _squared(overlap) - (odd.conj() * overlap**2).real) / (even**2 - _squared(odd))
+                )
+            return {"gain": gains}
+
+        numbers = Axes({"stretch": np.arange(math.ceil(self.count / size))})
+        gains = Work(stretches, 1, 8 * size, "Scanning").rows(numbers, self.execution)["gain"]
+        return np.maximum(residual @ residual - gains.ravel()[: self.count], 0)
 
     def _other_terms(self, point: np.ndarray) -> np.ndarray:
         """The linear terms that do not depend on this frequency."""
@@ -158,8 +180,12 @@ class Scan:
             return np.zeros((len(self.problem.data[1]), 0))
         pair = np.stack([point, point])
         pair[:, self.problem.index_of(str(self.wave.frequency))] = self.values(self.count * np.array([0.31, 0.47]))
-        one, other = linear.design(pair)[1]
+        one, other = linear.terms(pair)
         return one[:, np.abs(one - other).max(axis=0) <= _UNCHANGED * np.abs(one).max(axis=0)]
+
+
+def _squared(values: np.ndarray) -> np.ndarray:
+    return values.real**2 + values.imag**2
 
 
 def dips(values: np.ndarray, most: int) -> np.ndarray:

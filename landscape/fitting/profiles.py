@@ -12,9 +12,9 @@ import numpy as np
 
 from landscape.fitting.default_axes import frequency_scan
 from landscape.fitting.frequencies import scannable_waves
-from landscape.fitting.guesses import Guesser, within_bounds
+from landscape.fitting.guesses import Guesser
+from landscape.fitting.solving import LinearSolver
 from landscape.formulas.centring import Centring
-from landscape.formulas.linear import LinearPart
 from landscape.formulas.simplest import with_wrapped_phases
 from landscape.kernels.settle import NO_CHANGE, Scales, is_bottomless
 from landscape.planning.run_spec import PROBE_SIZE
@@ -28,20 +28,18 @@ from landscape.sweep.execution import Execution
 from landscape.sweep.executor import Work
 from landscape.sweep.minimise import follow_flow
 from landscape.sweep.starts import points_at
-from landscape.sweep.supervision import checkpoint
 
 _GUESSES = (8, 1024)
 _GUESS_WORK = 2e7  # guesses × points of the sweep × rows of data
 _SETTLED = (2, 16)
 _GUESSES_PER_FREQUENCY = 8
-_NUMBERS_AT_ONCE = 2**16
 
 
 def profile_over(problem: Problem, axes: Axes, execution: Execution) -> dict[str, np.ndarray]:
     """The loss at each point of the axes, and the `profile_params` that give it."""
     held = replace(problem, fixed=problem.fixed | axes.values.keys())
     working, centring = centred(held)
-    search = _Search(held, axes, LinearPart.of(structure_of(held)), centring, Evaluator.of(working, 4 * axes.size))
+    search = _Search(held, axes, LinearSolver(held, 4 * axes.size), centring, Evaluator.of(working, 4 * axes.size))
     bytes_each = 8 * (4 * len(search.guesses) + 40 * _SETTLED[1]) * problem.layout.size
     best = Work(search.best_at, 16, bytes_each, "Profiling").rows(axes, execution)
     if not (search.is_exact or axes.paired):
@@ -57,13 +55,13 @@ class _Search:
 
     problem: Problem
     axes: Axes
-    linear: LinearPart
+    linear: LinearSolver
     centring: Centring
     evaluator: Evaluator
 
     @cached_property
     def guessed(self) -> list[str]:
-        solved = self.linear.names - self.problem.taken_literally
+        solved = self.linear.part.names - self.problem.taken_literally
         return [name for name in self.problem.layout.names if name not in self.problem.fixed and name not in solved]
 
     @property
@@ -124,12 +122,7 @@ class _Search:
             fresh = np.unique(np.concatenate(improved))
 
     def _solved(self, raw: np.ndarray) -> np.ndarray:
-        flat, parts = raw.reshape(-1, raw.shape[-1]), []
-        rows = max(1, _NUMBERS_AT_ONCE // (self.problem.points or 1))
-        for first in range(0, len(flat), rows):
-            checkpoint()
-            parts.append(within_bounds(self.problem, self.linear.solve(flat[first : first + rows])))
-        return self.centring.to_centred(np.concatenate(parts)).reshape(raw.shape)
+        return self.centring.to_centred(self.linear.solve(raw.reshape(-1, raw.shape[-1]))).reshape(raw.shape)
 
     def _settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         flow = follow_flow(self.evaluator, points.reshape(-1, points.shape[-1]), self.scales)

@@ -19,7 +19,10 @@ _MIN_INTERVAL = 1e-3  # units. With a hole nearer than this, no start is called 
 def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarray]:
     """The ends of the safe starts, and of those tried. They are infinite if none failed, and NaN if none worked."""
     plan, free = mapper.plan, mapper.plan.free
-    trials, centre = BasinMapper(mapper.labeller, mapper.execution.local), plan.centring.to_centred(best)
+    trials, centre = (
+        BasinMapper(mapper.labeller.seeking(mapper.found.loss[0]), mapper.execution.local),
+        plan.centring.to_centred(best),
+    )
     lanes = int(np.clip(_WORK / (plan.problem.points or 1), 1, 15))
     sides = np.repeat([[-1], [1]], len(free), axis=1).ravel()
     index, unit = np.tile(free, 2), np.tile(measure_scales(plan.evaluator, centre[None], rescale=False).unit, 2)

@@ -12,9 +12,9 @@ import pandas as pd
 
 from landscape.errors import InputError, worded
 from landscape.fitting.frequencies import Scan, dips, scannable_waves
-from landscape.fitting.guesses import Guesser, within_bounds
+from landscape.fitting.guesses import Guesser
+from landscape.fitting.solving import LinearSolver
 from landscape.formulas.centring import Centring
-from landscape.formulas.linear import LinearPart
 from landscape.formulas.simplest import with_wrapped_phases
 from landscape.labels.faults import check_rows, check_slopes
 from landscape.optimisers.descent import Descent
@@ -27,7 +27,6 @@ from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.execution import Execution
 from landscape.sweep.executor import Work
 from landscape.sweep.stepping import Runs
-from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 40  # beyond which random guesses say nothing
@@ -66,7 +65,9 @@ def search(problem: Problem, execution: Execution) -> SearchResult:
             f"Starts are chosen for up to {MAX_FREE_PARAMETERS} free parameters, not {free:,}. "
             f"Give {worded('axes', '--vary')}."
         )
-    scans = {str(wave.frequency): Scan.of(problem, wave) for wave in scannable_waves(problem)}
+    scans = {
+        str(wave.frequency): replace(Scan.of(problem, wave), execution=execution) for wave in scannable_waves(problem)
+    }
     guess = Guesser(problem, scans).draw(1, seed=0)[0]
     guesser = Guesser(problem, {name: scan.without_aliases(guess) for name, scan in scans.items()})
     working, centring = centred(problem)
@@ -176,22 +177,18 @@ class _Search:
         if thinned and rows > _SCREENED_ROWS and tree_of(problem.loss):
             chosen, rows = np.random.default_rng(0).choice(rows, _SCREENED_ROWS, replace=False), _SCREENED_ROWS
             problem = replace(problem, data=rows_of(problem.data, chosen))
-        linear = LinearPart.of(model := structure_of(problem))
-        evaluator = self.evaluator if problem is self.problem else Evaluator.of(problem, len(points)).plain
+        model, solver = structure_of(problem), LinearSolver(problem, len(points))
+        evaluator = self.evaluator if problem is self.problem else solver.evaluator
 
         def job(index: np.ndarray) -> dict[str, np.ndarray]:
-            parts = []
-            for part in np.array_split(points[index], -(-len(index) // max(2**15 // rows, 1))):
-                checkpoint()
-                parts.append(within_bounds(problem, linear.solve(part)))
-            solved = np.vstack(parts)
+            solved = solver.solve(points[index])
             solved = np.where(np.isfinite(solved), solved, points[index])
             solved = self.centring.to_raw(with_wrapped_phases(model, self.centring.to_centred(solved)))
             losses = evaluator.losses(self.centring.to_centred(solved) if evaluator is self.evaluator else solved)
             return {"point": solved, "loss": np.where(np.isnan(losses), np.inf, losses)}
 
         self.guesses += len(points)
-        found = self._sweep(job, len(points), "Screening")
+        found = self._sweep(job, len(points), "Screening", evaluator.granule(evaluator.tile("loss")))
         return found["point"], found["loss"]
 
     def _losses(self, points: np.ndarray) -> np.ndarray:
@@ -211,7 +208,7 @@ class _Search:
             self.ends.append((found["point"], found["loss"]))
             self.runs += len(points)
 
-    def _sweep(self, job: Any, count: int, title: str, tile: int = 16) -> dict[str, np.ndarray]:
+    def _sweep(self, job: Any, count: int, title: str, tile: int) -> dict[str, np.ndarray]:
         return Work(job, tile, 64 * self.problem.layout.size, title).rows(
             Axes({"row": np.arange(count)}), self.execution
         )

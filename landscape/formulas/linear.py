@@ -1,4 +1,4 @@
-"""Solving outright for the parameters that enter a formula linearly."""
+"""The parameters that enter a formula linearly."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,8 +9,6 @@ import numpy as np
 from landscape.formulas.expression import on_host
 from landscape.formulas.structure import Structure
 from landscape.formulas.waves import Wave, jointly_linear
-
-_INDEPENDENT = 1e-11  # a direction that is weaker than this is rounding, and must not be fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +30,8 @@ class LinearPart:
         return {*self.coefficients, *(str(wave.phase) for wave in self.waves)}
 
     @np.errstate(all="ignore")
-    def design(self, points: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
-        """The points by name with these parameters at zero; and for each, the weighted terms and what they must fit."""
+    def terms(self, points: np.ndarray) -> np.ndarray:
+        """By point, row and coefficient, the weighted terms that those multiply."""
         tree, (y, *sigma), columns = self.model.tree, self.model.targets, self.model.columns
         assert tree is not None
         values = dict(zip(self.model.names, points.T[:, :, None], strict=True))
@@ -51,26 +49,4 @@ class LinearPart:
         for place, term in enumerate(terms):
             design[:, :, place] = (model(term) - rest) * (weight / step)
         design[~np.isfinite(design).all(axis=(1, 2))] = 0
-        return values, design, (y - rest) * weight
-
-    @np.errstate(all="ignore")
-    def solve(self, points: np.ndarray) -> np.ndarray:
-        """The points, one to a row, with these parameters at their least-squares values. A penalty plays no part."""
-        if not self.coefficients:
-            return points
-        names = self.model.names
-        values, design, target = self.design(points)
-        size = np.abs(design).max(axis=1, keepdims=True)
-        pairs = [
-            (self.coefficients.index(str(w.amplitude)), len(self.coefficients) + k) for k, w in enumerate(self.waves)
-        ]
-        for pair in pairs:  # scaled alike, or a sine that is zero at every point would be blown up into noise
-            size[:, :, pair] = size[:, :, pair].max(axis=2, keepdims=True)
-        size[size < 1e-290] = 1
-        found = np.einsum("rkn,rn->kr", np.linalg.pinv(design / size, rtol=_INDEPENDENT), target) / size[:, 0].T
-
-        solved = dict(zip(self.coefficients, found[:, :, None], strict=False))
-        for wave, (sine, cosine) in zip(self.waves, pairs, strict=True):
-            solved[str(wave.amplitude)] = np.hypot(found[sine], found[cosine])[:, None]
-            solved[str(wave.phase)] = np.arctan2(found[cosine], found[sine])[:, None] * wave.turn(values) / (2 * np.pi)
-        return np.hstack([(values | solved)[name] for name in names])
+        return design

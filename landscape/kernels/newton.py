@@ -5,6 +5,7 @@ scaled eigenvectors, where the cancelling happens within the model and costs hal
 formula linearly are solved for at each trial, which straightens a valley such as that of `a*exp(b*x)`.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _MIN_EIGENVALUE = 1e-15  # with a unit diagonal, any smaller one is rounding
 _NUDGE = 1e-9  # so small that the loss is a parabola over it, and large enough to round anew
 _BOLDER = 10  # after an accepted step
 _WARIER = 30  # after a refused one
+_FORETOLD = 0.05  # of the expected gain. On a flat bottom or a tail, the gain is a fifth more
 _EXACT = 1e-28  # of the loss's scale: the square of a residual's rounding
 
 
@@ -79,10 +81,9 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
 
     free, before = objective.free, search.bottom
 
-    def tried(trial: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return (point := _solved(objective, held, data, trial)), loss_at(point)
-
-    trials, losses = lax.map(tried, jnp.clip(search.trials, *objective.limits))
+    trials, losses = _tried(
+        lambda trial: (point := _solved(objective, held, data, trial), loss_at(point)), search, objective.limits
+    )
     # A linear parameter that was to grow, and has changed its sign, has passed through infinity into another valley.
     has_leapt = (search.trials * before.point > before.point**2) & (trials * before.point < 0) & (search.steps > 0)
     losses = jnp.nan_to_num(losses, nan=jnp.inf, posinf=jnp.inf).astype(float)
@@ -124,6 +125,28 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     bottom = NewtonResult(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
     most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, NO_CHANGE * scale), search.most_noise)
     return _Search(bottom, trials, (slopes**2).sum() / 2, caution, search.steps + 1, most_noise)
+
+
+def _tried(evaluate: Callable[[jax.Array], Any], search: _Search, limits: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    """The trials and their losses. Repeats are left out, and so are all others if the full step does as foretold."""
+    starts, before = jnp.clip(search.trials, *limits), search.bottom
+
+    def goes_on(state: tuple[jax.Array, ...]) -> jax.Array:
+        count, _, losses = state
+        is_foretold = abs(before.loss - losses[0] - search.expected) <= _FORETOLD * search.expected + before.noise
+        is_repeat = (
+            (search.steps == 0)
+            & (count > 0)
+            & ((starts == starts[count - 1]).all(axis=1) | (np.arange(TRIALS) < count)).all()
+        )
+        return (count < TRIALS) & ~is_foretold & ~is_repeat
+
+    def add(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        count, points, losses = state
+        point, loss = evaluate(starts[count])
+        return count + 1, points.at[count].set(point), losses.at[count].set(loss.astype(float))
+
+    return lax.while_loop(goes_on, add, (jnp.int32(0), starts, jnp.full(TRIALS, jnp.inf, float)))[1:]
 
 
 def _noise(objective: Objective, data: Any, loss: jax.Array, scales: Scales, error: jax.Array) -> jax.Array:

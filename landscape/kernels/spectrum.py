@@ -37,14 +37,19 @@ class Spectrum(NamedTuple):
     """The loss of that constant."""
 
 
-def fourier_sums(x: np.ndarray, strengths: np.ndarray, middle: float, step: float, size: int, eps: float) -> np.ndarray:
-    """Σ strength·exp(iωx) for each row of strengths, at `size` frequencies around `middle`."""
-    import finufft  # slow to import, and only sinusoids need it
+class FourierSums:
+    """Σ strength·exp(iωx) for so many rows of strengths, at `size` frequencies that are a `step` apart."""
 
-    turned, angles = np.ascontiguousarray(strengths * np.exp(1j * middle * x)), step * x
-    angles -= 2 * np.pi * np.round(angles / (2 * np.pi))
-    options: dict[str, Any] = {"eps": eps, "nthreads": 1, "upsampfac": 2, "allow_tol_too_small": 1, "showwarn": 0}
-    return finufft.nufft1d1(angles, turned, size, **options).reshape(-1, size)
+    def __init__(self, x: np.ndarray, rows: int, step: float, size: int, eps: float, oversampling: float = 2) -> None:
+        import finufft  # slow to import, and only sinusoids need it
+
+        options: dict[str, Any] = {"nthreads": 1, "upsampfac": oversampling, "allow_tol_too_small": 1, "showwarn": 0}
+        self._x, self._plan = x, finufft.Plan(1, (size,), rows, eps, **options)
+        self._plan.setpts(step * x - 2 * np.pi * np.round(step * x / (2 * np.pi)))
+
+    def around(self, middle: float, strengths: np.ndarray) -> np.ndarray:
+        turned = np.ascontiguousarray(strengths * np.exp(1j * middle * self._x))
+        return self._plan.execute(turned).reshape(len(strengths), -1)
 
 
 def cells_over(x: np.ndarray, omega: np.ndarray) -> range | None:
@@ -73,7 +78,9 @@ def tabulate(data: tuple[np.ndarray, ...], cells: range, dtype: DTypeLike) -> Sp
             powers = range(first, min(first + at_once, terms))
             strengths = np.array([strength * (1j * width * v) ** k / math.factorial(k) for k in powers])
             eps = max(np.finfo(dtype).eps / 10, 1e-15)
-            table[:, powers, place] = fourier_sums(v, strengths, middle, width, len(cells), float(eps)).T
+            table[:, powers, place] = (
+                FourierSums(v, len(powers), width, len(cells), float(eps)).around(middle, strengths).T
+            )
     moments = tuple(weights @ (x - centre) ** power for power in (1, 2))
     numbers = (cells[0], reach / width, centre, weights.sum(), moments, level, weights @ (y - level) ** 2)
     return cast(Spectrum(*jax.tree.map(lambda item: np.asarray(item, float), (table.view(float), *numbers))), dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from landscape.kernels.settle import LEVEL, NO_CHANGE, STILL, FlowClock, idle_clock, rounding_at
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.tails import Tails, drift, tail_steps
-from landscape.labels.tolerances import SURE
+from landscape.labels.tolerances import IN_VALLEY, SURE
 from landscape.optimisers.families import next_steps
 from landscape.planning.plan import Plan
 from landscape.results.schema import ARRIVED
@@ -20,7 +20,6 @@ HORIZON = 1000
 """A label is a promise about this many times the default steps."""
 _MARGIN = 2  # for the error of the flow's clock
 _SCHEDULE_SAMPLES = 16  # enough to bound the sum of a smooth schedule
-_IN_VALLEY = 1e-2  # of the loss's scale, above the valley's far end
 _STALLED = 1e-5  # of the loss's scale, lost over most of the horizon
 _RESTING = 2e-3  # units over the tail, for an optimiser that is drawn to a point of its own
 _CIRCLING = 0.1  # of its height above the minimum, that a run climbs up the walls
@@ -78,7 +77,7 @@ class Credit:
         if len(rows := np.flatnonzero(parts & is_minimum)):  # just below its stability limit, a run rings for long
             ringing = self._part(rows)
             parts[rows] = ~((ringing._losses.max(axis=1) <= (rest.loss + near)[rows]) & ringing._in_bowl)
-        is_late = early - rest.loss > np.where(is_valley, _IN_VALLEY * scale, near)
+        is_late = early - rest.loss > np.where(is_valley, IN_VALLEY * scale, near)
         stalls = early - late < _STALLED * scale
         unstable = is_minimum & (rest.sharpness >= clock.stable)
 
@@ -117,7 +116,7 @@ class Credit:
         circling = self.tails.wandering | (self._climb > _CIRCLING * np.maximum(typical, 0)) & (
             np.diff(heights) >= 0
         ).any(axis=1)
-        is_level = lowest <= np.where(rest.status == Status.RUNAWAY, _IN_VALLEY * scale, self._near)
+        is_level = lowest <= np.where(rest.status == Status.RUNAWAY, IN_VALLEY * scale, self._near)
         settled = self._resting | (not behaviour.is_biased) | self._noisy
 
         if family.is_monotone and self.plan.descent.steps is None:
@@ -189,7 +188,7 @@ class Credit:
         plan = self.plan
         moved = drift(self.tails.points, plan.free, plan.scales.unit)
         # Higher up, a burst at the stability limit can still throw it out.
-        is_level = self._origin_loss - self.rest.loss < _IN_VALLEY * plan.scales.loss
+        is_level = self._origin_loss - self.rest.loss < IN_VALLEY * plan.scales.loss
         return (self.runs.steps >= next_steps(self.runs.usual_steps)) & (moved < 1) & is_level
 
     @cached_property

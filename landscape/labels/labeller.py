@@ -14,6 +14,7 @@ from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.features import FEATURES, Featurizer
 from landscape.labels.profiler import ValleyProfiler
 from landscape.labels.tails import Tails, read_tails, tail_steps
+from landscape.labels.tolerances import IN_VALLEY
 from landscape.optimisers.families import MAX_DEFAULT_STEPS, next_steps
 from landscape.planning.plan import Plan
 from landscape.planning.scales import measure_penalty
@@ -62,7 +63,9 @@ class Labeller:
         else:
             certifier = Certifier(
                 *given,
-                ValleyProfiler(*given, plan.ceiling),
+                ValleyProfiler(
+                    *given, plan.ceiling, IN_VALLEY * plan.scales.loss if plan.family.is_monotone else np.inf
+                ),
                 _SHORT_FLOW if plan.family.is_monotone else settle.MAX_STEPS,
             )
         if reference:
@@ -72,6 +75,12 @@ class Labeller:
             plan = plan.holding(np.nanmax(rest.sharpness[rest.status == Status.MINIMUM], initial=0))
         penalty_scale = measure_penalty(plan.evaluator, plan.probe.starts)
         return Labeller(plan, certifier, Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale))
+
+    def seeking(self, best_loss: float) -> "Labeller":
+        """For runs of which we only ask whether they reach this loss. It spends nothing on doubtful ends above it."""
+        plan = replace(self.plan, ceiling=min(self.plan.ceiling, best_loss + IN_VALLEY * self.plan.scales.loss))
+        profiler = replace(self.certifier.profiler, ceiling=plan.ceiling)
+        return Labeller(plan, replace(self.certifier, profiler=profiler), self.featurizer)
 
     def holding(self, sharpness: float) -> "Labeller":
         return replace(self, plan=self.plan.holding(sharpness))

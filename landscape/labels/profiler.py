@@ -32,7 +32,9 @@ class ValleyProfiler:
     scales: Scales
     starts: np.ndarray
     ceiling: float = np.inf
-    """An end that Newton's method leaves above this loss is not worth a profile, and stays unresolved."""
+    """An end above this loss is not worth a profile, and stays unresolved."""
+    most_fall: float = np.inf
+    """A run is credited with nothing that lies this much lower, so a profile need go no deeper."""
     _runaways: set[bytes] = field(default_factory=set)
     _followed: dict[bytes, ValleyEnd] = field(default_factory=dict)
     _known: dict[bytes, tuple[ValleyEnd, float, bool]] = field(default_factory=dict)
@@ -61,8 +63,8 @@ class ValleyProfiler:
 
     def try_valleys(self, rest: CriticalPoint, flow: Flow, is_still: np.ndarray, on_edge: np.ndarray) -> None:
         """Ends that lie alike share one search. Where it leads to a minimum elsewhere, each goes there for itself."""
+        rest.status[(rest.status == DOUBTFUL) & (rest.loss > self.ceiling)] = Status.UNRESOLVED
         rows, free = np.flatnonzero(rest.status == DOUBTFUL), self.evaluator.objective.free
-        rows = rows[~(rest.loss[rows] > self.ceiling)]
         growing, rows = flow.runaway, rows[(flow.runaway | is_still)[rows]]  # no other two flows give up alike
         lead = np.where(growing, (np.abs(rest.point[:, free]) / flow.growth.first_size).argmax(axis=1), -1)
         side = np.sign(rest.point[np.arange(len(lead)), free[lead]]) * growing
@@ -132,9 +134,10 @@ class ValleyProfiler:
             < 0
         )
         is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > SURE * bottoms.noise)
+        has_fallen = rest.loss[rows] - bottoms.loss > self.most_fall
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
-        rest.status[rows[is_crawling | (bottoms.loss > self.ceiling)]] = Status.UNRESOLVED
-        self.try_further_in(rest, rows[~is_crawling & (SURE * bottoms.noise > ALIKE * self.scales.loss)])
+        rest.status[rows[is_crawling | has_fallen]] = Status.UNRESOLVED
+        self.try_further_in(rest, rows[~is_crawling & ~has_fallen & (SURE * bottoms.noise > ALIKE * self.scales.loss)])
         return bottoms
 
     def _explored(self, point: np.ndarray, loss: float, key: np.ndarray) -> tuple[ValleyEnd, float, bool]:
@@ -142,7 +145,13 @@ class ValleyProfiler:
         if key.tobytes() not in self._known:
             _, lead, _, is_still, on_edge = key
             found = explore(
-                self.evaluator, self.scales, point, None if lead < 0 else int(lead), bool(is_still), bool(on_edge)
+                self.evaluator,
+                self.scales,
+                point,
+                None if lead < 0 else int(lead),
+                bool(is_still),
+                bool(on_edge),
+                self.most_fall,
             )
             moved = np.abs(found.point - point)[self.evaluator.objective.free] > _MOVED * self.scales.unit
             self._known[key.tobytes()] = found, loss - found.loss, moved.any() and not found.loose.any()

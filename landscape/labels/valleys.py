@@ -17,7 +17,6 @@ from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
 from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.minimise import minimise_newton
-from landscape.sweep.tiles import rows_of
 
 _LEVEL = 1e-12  # of the loss's scale
 _FAR = 64  # a valley is open once it has stayed level for this many times its parameter's size
@@ -87,9 +86,18 @@ def follow_outwards(evaluator: Evaluator, scales: Scales, point: np.ndarray, ind
 
 
 def explore(
-    evaluator: Evaluator, scales: Scales, point: np.ndarray, outwards: int | None, is_still: bool, on_edge: bool
+    evaluator: Evaluator,
+    scales: Scales,
+    point: np.ndarray,
+    outwards: int | None,
+    is_still: bool,
+    on_edge: bool,
+    most_fall: float = np.inf,
 ) -> ValleyEnd:
-    """What lies at this point, or down its valley. `outwards` is a free parameter that was seen to be growing."""
+    """What lies at this point, or down its valley. `outwards` is a free parameter that was seen to be growing.
+
+    A point from which the loss falls by over `most_fall` is a ledge, whatever lies at the bottom.
+    """
     none = np.zeros(len(scales.unit), bool)
     if outwards is not None:
         if (further := follow_outwards(evaluator, scales, point, outwards)).status == Status.RUNAWAY:
@@ -98,11 +106,11 @@ def explore(
     first = evaluator.losses(point[None])[0]
     for _ in range(_ROUNDS):
         bottom = _minimised(evaluator, scales, point[None], [])
-        if is_still and bottom.loss < first - ARRIVED * scales.loss:
+        if bottom.loss < first - (ARRIVED * scales.loss if is_still else most_fall):
             return ValleyEnd(Status.FLAT, bottom.point, bottom.loss, none, True)
         if not (np.isfinite(bottom.hessian).all() and bottom.noise < _NOISY * loss_scale_at(bottom.loss, scales)):
             break
-        if isinstance(found := _examined(evaluator, scales, bottom, on_edge), ValleyEnd):
+        if isinstance(found := _examined(evaluator, scales, bottom, on_edge, first - most_fall), ValleyEnd):
             return found
         point = found
     is_ledge = is_still and bottom.loss < first - SURE * rounding_at(first, scales) - NEWTON_NOISE * bottom.noise
@@ -110,22 +118,24 @@ def explore(
 
 
 def _minimised(evaluator: Evaluator, scales: Scales, trials: np.ndarray, held: list[int]) -> NewtonResult:
-    return rows_of(
-        minimise_newton(evaluator, trials[None], scales, np.isin(np.arange(len(scales.unit)), held)[None]), 0
-    )
+    is_held = np.zeros((1, len(scales.unit)), bool)
+    is_held[0, held] = True
+    return NewtonResult(*(column[0] for column in minimise_newton(evaluator, trials[None], scales, is_held)))
 
 
 def _lowest(rungs: list[_Rung]) -> NewtonResult:
     return min((rung.bottom for rung in rungs), key=lambda bottom: bottom.loss + NEWTON_NOISE * bottom.noise)
 
 
-def _examined(evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edge: bool) -> ValleyEnd | np.ndarray:
+def _examined(
+    evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edge: bool, floor: float
+) -> ValleyEnd | np.ndarray:
     """The point's status, or else a lower point to go on from."""
     free, scale = evaluator.objective.free, loss_scale_at(bottom.loss, scales)
     none, (leads, singular) = np.zeros(len(free), bool), _weak_directions(evaluator, bottom, scale, on_edge)
     loose = none.copy()
     for lead, tangent, held in leads:
-        profile, ladders = _Profile(evaluator, scales, bottom, _Lead(lead, tangent, held)), []
+        profile, ladders = _Profile(evaluator, scales, bottom, _Lead(lead, tangent, held), floor), []
         value, unit = bottom.point[free][lead], scales.unit[lead]
         for side in (1, -1) if value >= 0 else (-1, 1):
             rungs, is_open = profile.climb(
@@ -191,6 +201,8 @@ class _Profile:
     scales: Scales
     base: NewtonResult
     lead: _Lead
+    floor: float = -np.inf
+    """A climb ends at any rung below this."""
     seen: list[_Rung] = field(default_factory=list)
 
     @property
@@ -239,6 +251,8 @@ class _Profile:
                     self.seen.pop()  # it has leapt a wall, into another well
                     return rungs[:-1], False
                 lowest, far = bottom, max(far, _FAR * value)
+                if bottom.loss < self.floor:
+                    return rungs, False
             if not bottom.loss < lowest.loss + (highest if lowest is self.base else self.tolerance(bottom)):
                 return rungs, False
             is_lost = NEWTON_NOISE * bottom.noise > _NOISY * self.scales.loss and has_grown

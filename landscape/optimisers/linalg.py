@@ -1,6 +1,6 @@
 """Small least-squares problems, solved by sums over their rows, so that no Jacobian need be kept."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ class Whitening(NamedTuple):
 
 
 def whitening(matrix: jax.Array, diagonal: jax.Array) -> Whitening:
-    """By Cholesky's elimination. Rounding is judged against `diagonal`."""
+    """By Cholesky's elimination. A pivot's rounding is that of its entry of `diagonal`."""
     size, info = len(matrix), jnp.finfo(matrix.dtype)
     floors, places = jnp.maximum(_ROUNDINGS * info.eps * diagonal, info.tiny), np.arange(size, dtype=np.int32)
 
@@ -48,13 +48,16 @@ def whitening(matrix: jax.Array, diagonal: jax.Array) -> Whitening:
     )
 
 
-def refined_solution(columns: jax.Array, target: jax.Array, damping: jax.Array, basis: jax.Array) -> jax.Array:
+def refined_solution(
+    columns: jax.Array, target: jax.Array, damping: jax.Array, basis: jax.Array, weakest: Any = 0.0
+) -> jax.Array:
     """The x that minimises |x @ columns − target|² + damping·|x|², from a basis that whitens its normal equations.
 
-    Those square the condition number. Formed again in that basis, they keep as many digits as a QR factorisation.
+    Those square the condition number. Formed again in that basis, they give as small a residual as a QR factorisation.
     """
     turned = basis @ columns
-    again = whitening(turned @ turned.T + damping * basis @ basis.T, jnp.ones(len(basis), basis.dtype))
+    sizes = jnp.maximum((weakest * jnp.diag(basis)) ** 2 / (_ROUNDINGS * jnp.finfo(basis.dtype).eps), 1)
+    again = whitening(turned @ turned.T + damping * basis @ basis.T, sizes)
     return again.solve(turned @ target) @ basis
 
 
@@ -69,7 +72,10 @@ def triangular_factor(columns: jax.Array) -> jax.Array:
     return jnp.stack(lines) * size
 
 
-def least_squares(columns: jax.Array, target: jax.Array) -> jax.Array:
-    """The x that minimises |x @ columns − target|². A column that depends on earlier ones gets 0."""
+def least_squares(columns: jax.Array, target: jax.Array, weakest: Any = 0.0) -> jax.Array:
+    """The x that minimises |x @ columns − target|².
+
+    A column gets 0 if it depends on earlier ones, or stands clear of them by less than the length `weakest`.
+    """
     basis = whitening(columns @ columns.T, (columns * columns).sum(axis=1)).basis
-    return refined_solution(columns, target, jnp.zeros((), basis.dtype), basis)
+    return refined_solution(columns, target, jnp.zeros((), basis.dtype), basis, weakest)

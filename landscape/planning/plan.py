@@ -25,7 +25,8 @@ from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step
 _MANY_UNEVEN_RUNS = 4096  # enough to repay tables
-_MANY_ROWS = 2000  # at which a hard valley takes a few seconds
+_HARD_WORK = 10_000  # rows × parameters², at which the valleys of a search take many seconds
+_SIMPLEST = 5  # in place of parameters², where the model itself is most of the work
 _CLEARLY_WORSE = 100  # in χ²
 _MAX_PROBED_NUMBERS = 2**22  # a network's probe has fewer starts
 _TIED = 10  # roundings
@@ -48,6 +49,8 @@ class Plan(RunSpec):
     descender: Descender
     best_loss: float | None
     """That of the best fit, if a search has found it already."""
+    ceiling: float
+    """The loss above which a doubtful run is left unresolved, and gets no more work."""
     reference_axes: Axes | None
     """Those of a wider plan, whose scales and automatic rate this one has taken."""
 
@@ -62,16 +65,6 @@ class Plan(RunSpec):
     @property
     def rate_follows_sharpness(self) -> bool:
         return self.picks_rate and self.family.follows_flow
-
-    @property
-    def ceiling(self) -> float:
-        """The loss above which a doubtful run is left unresolved, and gets no more work.
-
-        Only a search of many rows has one. There a single valley far worse than the best fit can take minutes.
-        """
-        if self.best_loss is None or (rows := self.evaluator.rows) <= _MANY_ROWS:
-            return np.inf
-        return self.best_loss + abs(self.best_loss) * _CLEARLY_WORSE / rows + self.tie(self.best_loss)
 
     def holding(self, sharpness: float) -> "Plan":
         """With an automatic rate of at most half the stability limit at this curvature, and the precision for it."""
@@ -157,13 +150,23 @@ def make_plan(
         sampled=sampled,
         descender=_descender(spec, evaluator, probe, scales, sampled),
         best_loss=None if best is None else float(evaluator.losses(best)[0]),
+        ceiling=np.inf,
         reference_axes=reference_axes,
     )
+    plan = replace(plan, ceiling=_ceiling(plan))
     if not plan.rate_follows_sharpness:
         return plan
     if reference_plan:
         return plan.holding(reference_plan.sharpest)
     return plan.holding(np.abs(follow_flow(evaluator, starts, scales, max_steps=1).eigenvalues).max())
+
+
+def _ceiling(plan: Plan) -> float:
+    """Only a large search has one. There, the valleys far worse than the best fit would take most of the time."""
+    rows = plan.evaluator.rows
+    if plan.best_loss is None or rows * max(len(plan.free) ** 2, _SIMPLEST) <= _HARD_WORK:
+        return np.inf
+    return plan.best_loss + abs(plan.best_loss) * _CLEARLY_WORSE / rows + plan.tie(plan.best_loss)
 
 
 def _evaluator(spec: RunSpec, starts: np.ndarray, runs: int, reference_plan: Plan | None) -> Evaluator:

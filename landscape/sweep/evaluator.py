@@ -1,6 +1,6 @@
 """A problem made ready to be measured at many points."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from landscape.problems.problem import Problem
 from landscape.problems.trees import cast
 from landscape.runtime import asked_backend
 from landscape.sweep.driver import Pace
+from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import map_tiles, rows_of, set_rows
 
 Attempt, Result = TypeVar("Attempt"), TypeVar("Result")
@@ -180,13 +181,17 @@ class Evaluator:
         dtype: DTypeLike = float,
         copies: float = 1,
         few: int = 2**16,
+        static: Hashable = None,
     ) -> Any:
-        """`kernel(objective, row, shared or else the data)` for each row. A padded tile has at most a `few`."""
+        """`kernel(static or objective, row, shared or data)` for each row. A padded tile has at most a `few`."""
 
         def compute(evaluator: Evaluator) -> Any:
             backend, tile = evaluator.backend, evaluator.tile("loss", copies)
-            function = backend.compile(kernel, self.objective, dtype, (0, None))
+            function = backend.compile(kernel, static or self.objective, dtype, (0, None))
             given = shared(evaluator) if shared else evaluator.data_as(dtype)
+            if not backend.pads_tiles and len(jax.tree.leaves(rows)[0]) <= tile:
+                checkpoint()
+                return function(rows, given)
             return map_tiles(
                 lambda part, _: function(part, given),
                 rows,

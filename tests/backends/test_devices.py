@@ -15,6 +15,7 @@ import xarray as xr
 import landscape as ls
 from landscape.backends import xla
 from landscape.backends.devices import current_backend
+from landscape.results.schema import settings
 from landscape.sweep.evaluator import Evaluator
 
 ON_THREE_DEVICES = """
@@ -30,6 +31,8 @@ def advance(stepper, *given):
     return state, reached
 
 Stepper.advance = advance
+xla = ls.backend("xla")
+xla.__enter__()
 axes = {"a": np.linspace(0.1, 2, 8), "b": np.linspace(0.05, 3, 60)}
 descent = ls.Descent("sgd", 0.01, momentum=0.9, steps=1000)
 ls.save(ls.basins(ls.sinusoid(), axes, descent, block_size=40), sys.argv[1])
@@ -51,12 +54,22 @@ def test_blocks_spread_over_the_devices_with_one_copy_of_the_data_each(small_map
 
 def test_an_accelerators_tiles_are_not_much_larger_than_the_sweep(monkeypatch):
     def tile(runs):
-        return Evaluator.of(ls.sinusoid(), runs).tabulated(np.ones((1, 4))).tile()
+        return Evaluator.of(ls.sinusoid(), runs).on("xla").tabulated(np.ones((1, 4))).tile()
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     assert all(min(runs, tile(10**9)) <= tile(runs) <= 16 * runs for runs in (33, 256, 257, 5000, 10**6))
     with jax.default_device("cpu"):
         assert tile(10**6) == 256
+
+
+def test_a_few_runs_leave_the_accelerator_for_the_cpu(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    few, many = (
+        ls.descend(ls.open_problem("saddle"), {"x": np.linspace(1, 2, runs)}, ls.Descent("sgd", 0.1, steps=3))
+        for runs in (4, 2000)
+    )
+    assert [settings(result)["descent"]["backend"] for result in (few, many)] == ["native", "xla"]
+    np.testing.assert_allclose(few.final_params[[0, -1]], many.final_params[[0, -1]], rtol=1e-6)
 
 
 def test_an_accelerator_is_used_by_one_thread(monkeypatch):
@@ -75,7 +88,8 @@ def test_an_accelerator_is_used_by_one_thread(monkeypatch):
         monkeypatch.setattr(jax, transfer, partial(watched, getattr(jax, transfer)))
     noisy = ls.Descent(partial(optax.noisy_sgd, key=0), 0.01, batch_size=50, steps=20)  # its state holds a key
     job = partial(ls.basins, ls.sinusoid(), {"b": np.linspace(0.8, 1.2, 24)}, noisy)
-    xr.testing.assert_identical(job(block_size=2), job(threads=1))
+    with ls.backend("xla"):
+        xr.testing.assert_identical(job(block_size=2), job(threads=1))
     assert len(threads) == 1
     assert threading.get_ident() not in threads
     assert crowds == {1}
@@ -83,9 +97,9 @@ def test_an_accelerator_is_used_by_one_thread(monkeypatch):
 
 @pytest.mark.parametrize(("chosen", "expected"), [(None, "HIGHEST"), ("high", "HIGH")])
 def test_matrix_products_keep_every_digit_unless_the_user_says_otherwise(chosen, expected, on_the_cpu):
-    product = xla._jitted(lambda _, matrix: matrix @ matrix, (), ())
+    product = xla._jitted(lambda _, matrix: matrix @ matrix, None, (), ())
     with jax.default_matmul_precision(chosen):
-        assert f"precision = [{expected}, {expected}]" in product.lower(None, np.eye(3, dtype=np.float32)).as_text()
+        assert f"precision = [{expected}, {expected}]" in product.lower(np.eye(3, dtype=np.float32)).as_text()
 
 
 def test_tiles_and_blocks_follow_the_smallest_memory(monkeypatch):
@@ -110,7 +124,7 @@ def test_the_callers_settings_reach_the_thread_that_owns_an_accelerator(monkeypa
         return 0.01 * 0.999**step
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    with jax.default_matmul_precision("highest"):
+    with jax.default_matmul_precision("highest"), ls.backend("xla"):
         ls.descend(ls.open_problem("saddle"), {"x": [1, 2]}, ls.Descent("adam", schedule, steps=3))
     [(thread, precision)] = set(seen)
     assert (thread.startswith("landscape-card"), precision) == (True, "highest")

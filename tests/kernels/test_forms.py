@@ -18,9 +18,7 @@ POINT, FREE = np.array([1.3, 0.8, 0.4, -0.2, 0.3]), [0, 1, 3]
 PLAIN = Objective.of(PROBLEM)
 FORMS = {
     "whole batch": PLAIN,
-    "quick sines": PLAIN.with_quick_sines(),
-    "sum over rows": PLAIN.summed_by_row(),
-    "spectral tables": PLAIN.summed_by_row().tabulated(PROBLEM.data, POINT[None]),
+    "spectral tables": PLAIN.tabulated(PROBLEM.data, POINT[None]),
 }
 
 

@@ -18,12 +18,11 @@ def finite_differences(function, point, step):
 
 
 @pytest.mark.parametrize("formula", MODELS)
-@pytest.mark.parametrize("tuned", [True, False])
-def test_derivatives_match_finite_differences(formula, tuned):
+def test_derivatives_match_finite_differences(formula):
     rng = np.random.default_rng(1)
     x, y, sigma = rng.uniform(0.5, 3, (3, 23))
     point, problem = rng.uniform(0.5, 2, 4), ls.curve(formula, x, y, sigma=sigma).fix(c=1)
-    objective = Objective.of(problem).summed_by_row() if tuned else Objective.of(problem)
+    objective = Objective.of(problem)
 
     def loss(p):
         return np.mean(((MODELS[formula](*p, x) - y) / sigma) ** 2)

@@ -28,7 +28,7 @@ def test_tables_give_what_the_points_do(seed, formula):
 
     def derivatives(evaluator, gauss_newton):
         with jax.enable_x64(True):
-            data = evaluator.data_as(float)
+            data = evaluator.on("xla").data_as(float)
             return jax.jit(jax.vmap(lambda point: evaluator.objective.derivatives(point, data, gauss_newton)))(points)
 
     names = vars(np) | dict(zip("abcd", points.T[:, :, None], strict=True)) | {"x": x}

@@ -10,6 +10,9 @@ import xarray as xr
 from support import MOMENTUM, X, Y
 
 import landscape as ls
+from landscape.backends.native import backend as native
+from landscape.backends.native import program
+from landscape.backends.native.lowering import lower
 from landscape.kernels.objective import Objective
 from landscape.sweep.axes import as_axes
 from landscape.sweep.evaluator import Evaluator
@@ -43,7 +46,7 @@ def test_nothing_depends_on_the_order_of_starts(descent):
 
 @pytest.mark.parametrize("rates", [(0.01, 0.02), (None, None)])
 @pytest.mark.further(after=1)
-def test_new_data_and_hyperparameters_compile_nothing(rates):
+def test_new_data_and_hyperparameters_compile_nothing(rates, monkeypatch):
     def run(y, rate, momentum, steps, count, seed):
         problem, axes = ls.curve("p*sin(q*x + r)", X, y).start_at(r=seed), {"q": np.linspace(0.8, 1.2, count)}
         descent = ls.Descent("sgd", rate, momentum=momentum, steps=steps, batch_size=20, seed=seed)
@@ -51,6 +54,8 @@ def test_new_data_and_hyperparameters_compile_nothing(rates):
         ls.basins(problem, axes, descent)
 
     compiled = []
+    monkeypatch.setattr(program, "lower", lambda *given: compiled.append(given) or lower(*given))
+    native._compiled.cache_clear()
 
     def listen(event, duration, **details):
         compiled.extend([details] * event.endswith("backend_compile_duration"))

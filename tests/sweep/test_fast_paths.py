@@ -34,8 +34,7 @@ def assert_same_but_for_boundaries(fast, plain, least=0.999):
 @pytest.fixture
 def plainly(monkeypatch):
     def plainly(job, *arguments):
-        with monkeypatch.context() as patch:
-            patch.setattr(Objective, "summed_by_row", unchanged)
+        with monkeypatch.context() as patch, ls.backend("xla"):
             patch.setattr(Objective, "tabulated", unchanged)
             patch.setattr("landscape.planning.plan.StoppingCriterion", lambda _: None)
             return job(*arguments)

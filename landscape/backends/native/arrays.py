@@ -329,7 +329,10 @@ _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "and": "
 ARRAYWISE: dict[str, Callable[..., Any]] = {
     **{f"reduce_{name}": partial(_reduction, operation) for name, operation in _REDUCTIONS.items()},
     **{f"cum{name}": partial(_running, _REDUCTIONS[name]) for name in ("sum", "prod", "max", "min")},
-    **{name: lambda _, *arrays: list(arrays) for name in ("copy", "stop_gradient", "optimization_barrier")},
+    **{
+        name: lambda _, *arrays: list(arrays)
+        for name in ("copy", "stop_gradient", "optimization_barrier", "name", "stage")
+    },
     "argmax": partial(_extreme, lambda one, other: one > other),
     "argmin": partial(_extreme, lambda one, other: one < other),
     "dot_general": _dot,
@@ -345,6 +348,7 @@ ARRAYWISE: dict[str, Callable[..., Any]] = {
     "tile": _tiled,
     "pad": _padded,
     "iota": _iota,
+    "empty": lambda call: np.full(call.axes.held(call.shape), call.axes.scope.constant(0, call.dtype)),
     "slice": _slice,
     "rev": _reversed,
     "dynamic_slice": _dynamic_slice,

@@ -113,6 +113,12 @@ def exp(x: Scalar, low: Scalar | None = None) -> Scalar:
     return apply("mul", half, _fma(_series("exp", r), r, 2), value="rounded")
 
 
+def exp2(x: Scalar) -> Scalar:
+    first, second = _parts(_LN2, x, 2)
+    high = x * first
+    return exp(high, where(abs(high) < 1000, _fma(x, second, _fma(x, first, -high)), 0))
+
+
 def expm1(x: Scalar) -> Scalar:
     half, r = _exp_parts(x)
     rest = _fma(r * r, _series("expm1", r), r)

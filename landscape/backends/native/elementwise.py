@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ def choose(which: Scalar, *cases: Scalar) -> Scalar:
     return chosen
 
 
-_POLYNOMIALS = ("sin", "cos", "exp", "expm1", "log", "log1p", "atan", "sinh", "cosh", "tanh")
+_POLYNOMIALS = ("sin", "cos", "exp", "exp2", "expm1", "log", "log1p", "atan", "sinh", "cosh", "tanh")
 _FROM_LIBM = ("asin", "acos", "atan2", "asinh", "acosh", "atanh", "erf", "erfc", "cbrt", "lgamma", "nextafter")
 ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
     **{name: partial(apply, name) for name in ("add", "sub", "max", "min", "and", "or", "xor")},
@@ -99,9 +99,11 @@ ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
     "shift_right_arithmetic": partial(_shifted, "ashr"),
     "sign": _sign,
     "square": lambda x: x * x,
+    "polynomial": lambda x, *coefficients: reduce(lambda total, term: total * x + term, coefficients[::-1]),
     "rsqrt": lambda x: 1 / apply("sqrt", x),
     "tan": lambda x: elementary.sin(x) / elementary.cos(x),
-    "exp2": lambda x: elementary.exp(x * math.log(2)),
+    "log2": lambda x: elementary.log(x) * (1 / math.log(2)),
+    "one_minus_square": lambda x: (1 - x) * (1 + x),
     "logistic": lambda x: 1 / (1 + elementary.exp(-x)),
     "is_finite": lambda x: abs(x) < np.inf,
     "clamp": lambda low, x, high: x.max(low).min(high),

@@ -15,7 +15,7 @@ from landscape.backends.native.graph import ADDRESS, INDEX, Scalar, Scope, apply
 MAX_PARAMETERS = 24  # a kernel's size grows with their square
 _MIN_LONG = 13  # a shorter axis is written out
 _MAX_UNROLLED = 64  # steps of a scan that carries a number for each row
-_CALLS = ("jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
+_CALLS = ("jit", "pjit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
 Arrays = list[np.ndarray]
 
 

@@ -1,6 +1,7 @@
 """Machine code from LLVM's assembly, through llvmlite."""
 
 import ctypes
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -49,8 +50,15 @@ def compiled(assembly: Assembly, processor: Processor, effort: int) -> Callable[
     context = llvm.create_context()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(assembly.text, context), processor.target(effort))
     if missing := [name for name in assembly.needs if not llvm.address_of_symbol(name)]:
+        _close(engine, context)
         raise Unsupported(f"{missing[0]}, which the C library lacks")
     engine.finalize_object()
     function = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)(engine.get_function_address("kernel"))
-    function.engine = engine  # type: ignore[attr-defined]
+    # Left to the garbage collector, the context could go before the engine that lives in it.
+    weakref.finalize(function, _close, engine, context).atexit = False
     return function
+
+
+def _close(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:
+    engine.close()
+    context.close()

@@ -19,7 +19,7 @@ from landscape.backends.native.memory import PADDING, Port, Table
 # steps gain sooner, since none then waits for its neighbours.
 _MANY_ROWS, _MANY_ROWS_IF_UNEVEN = 512, 64
 _QUICK, _THOROUGH = 0, 1  # LLVM's levels. Both give the same answers, to the last bit
-_SECONDS_FOR_A_SCALAR = 2e-5  # the quick code runs for about a third of what thorough compiling will take
+_SECONDS_FOR_A_SCALAR = 4e-5  # the quick code first runs for about half of what thorough compiling will take
 _SYMBOLS = jax.export.SymbolicScope()
 
 
@@ -83,17 +83,25 @@ class Program:
         """Rare cases, such as huge angles, would slow all the others. So code for them is made once one is met."""
         effort, done = _THOROUGH if self._spent > _SECONDS_FOR_A_SCALAR * self._size else _QUICK, 0
         for is_general in (False, True):
-            with self._lock:
-                if (key := (lanes, effort, is_general)) not in self._code:
-                    assembly = assemble(self.graph, lanes, machine.host().architecture, is_general)
-                    self._code[key] = machine.compiled(assembly, machine.host(), effort), assembly.columns
-            function, columns = self._code[key]
+            function, columns = self._machine_code(lanes, effort, is_general)
             scratch, began = np.empty(columns * slots[3], np.uint8), time.perf_counter()
             slots[2] = scratch.ctypes.data
             done = function(slots.ctypes.data, done)
             self._spent += time.perf_counter() - began
             if done >= slots[0]:
                 return
+
+    def _machine_code(self, lanes: Lanes, effort: int, is_general: bool) -> tuple[Callable[[int, int], int], int]:
+        """While one thread compiles thoroughly, the others go on with the quick code."""
+        key, quick = (lanes, effort, is_general), (lanes, _QUICK, is_general)
+        if key not in self._code and self._lock.acquire(blocking=quick not in self._code):
+            try:
+                if key not in self._code:
+                    assembly = assemble(self.graph, lanes, machine.host().architecture, is_general)
+                    self._code[key] = machine.compiled(assembly, machine.host(), effort), assembly.columns
+            finally:
+                self._lock.release()
+        return self._code.get(key) or self._code[quick]
 
 
 def _size(size: int | str) -> Any:
