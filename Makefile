@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting
-BENCHMARKS := benchmark growth shortcuts responsiveness scaling slicing
+BENCHMARKS := own_models every_job benchmark growth shortcuts responsiveness scaling slicing
 
 .PHONY: demo test test-all audit lint bench experiments networks figures nist
 

@@ -1,6 +1,7 @@
 """Do the labels keep their promise? Each is set against a plain float64 optax loop of 1,000 times the steps."""
 
 import json
+import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -166,7 +167,8 @@ class Judge:
 def audit(name: str, case: Case, count: int, seed: int) -> dict[str, Counter]:
     table, tallies = case.starts(count, seed), {}
     chosen = optimisers(case)
-    results = {label: ls.basins(case.problem, table, descent, threads=1) for label, descent in chosen.items()}
+    with ls.backend(os.environ.get("AUDITED_BACKEND", "auto")):
+        results = {label: ls.basins(case.problem, table, descent, threads=1) for label, descent in chosen.items()}
     known = [minimum for result in results.values() for minimum in minima_of(result)]
     for label, result in results.items():
         record, tally = json.loads(result.settings)["descent"], Counter(runs=count)

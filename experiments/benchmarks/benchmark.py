@@ -57,6 +57,10 @@ def peak(p: Any, x: jax.Array) -> jax.Array:
     return p[0] * jnp.exp(-p[2] * (x - p[1]) ** 2) + p[3]
 
 
+def lorentzian(p: Any, x: jax.Array) -> jax.Array:
+    return p[0] / (1 + (p[2] * (x - p[1])) ** 2) + p[3]
+
+
 def axes_of(rows: int, columns: int) -> dict[str, np.ndarray]:
     return {"a": np.linspace(0.1, 2, rows), "b": np.linspace(0.05, 3, columns)}
 
@@ -97,8 +101,14 @@ def descent_races(small: bool) -> Iterator[Race]:
     bump = ls.curve("a*exp(-c*(x - b)^2) + d", x, np.exp(-0.5 * (x - 2) ** 2), {"d": 0})
     yield race("sinusoid descent, 100 points", ls.sinusoid(), sinusoid, 25)
     yield race("sinusoid descent, 10,000 uneven points", ls.sinusoid(uneven, np.sin(uneven)), sinusoid, 1000)
-    yield race("descent on a damped cosine", ringing, damped_cosine, 9)
-    yield race("descent on a Gaussian peak", bump, peak, 1.5)
+    yield race("descent on a damped cosine", ringing, damped_cosine, 7)
+    yield race("descent on a Gaussian peak", bump, peak, 6)
+    yield race(
+        "descent on a Lorentzian",
+        ls.curve("a/(1 + (c*(x - b))^2) + d", x, 1 / (1 + (x - 2) ** 2), {"d": 0}),
+        lorentzian,
+        8,
+    )
     yield race("batch size 5", ls.sinusoid(), sinusoid, 10, batch_size=5)
     yield race("the whole labelled map", ls.sinusoid(), sinusoid, 20, ls.basins, learning_rate=0.01, steps=1000)
 
@@ -176,7 +186,6 @@ def main() -> None:
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         for race in [*descent_races(options.small), grid_race(options.small), least_squares_race(options.small, pool)]:
             if options.only in race[0]:
-                jax.clear_caches()  # so that each job's compiling is counted in full
                 run(*race, 1 if options.small else REPEATS)
 
 

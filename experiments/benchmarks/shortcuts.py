@@ -41,10 +41,11 @@ def fast_paths(side: int) -> None:
 
     # A bare loss takes the plain path, and a schedule of one's own keeps every run going to its last step.
     steady = ls.Descent("sgd", lambda _: 0.01, momentum=0.9, steps=1000)
-    plain = ls.basins(ls.Problem(loss, problem.start, problem.data), axes, steady)
+    with ls.backend("xla"):
+        plain = ls.basins(ls.Problem(loss, problem.start, problem.data), axes, steady)
     looped = ls.curve("a*sin(b*x + c) + d + 0*x", *problem.data, problem.start)  # the last term rules out tables
-    for name, fast in {"Tables": problem, "Loops over the points": looped}.items():
-        print(f"- {name}, against the plain path: {agreement(ls.basins(fast, axes, MOMENTUM), plain)}.")
+    for name, fast in {"Tables": problem, "The native back end, with no tables": looped}.items():
+        print(f"- {name}, against plain XLA: {agreement(ls.basins(fast, axes, MOMENTUM), plain)}.")
 
 
 def refining(side: int) -> None:
@@ -69,10 +70,7 @@ def start_up() -> None:
                 *map(median, zip(*rounds, strict=True))
             )
         )
-        for which in ("first", "second"):
-            before, taken = len(list(cache.glob("*-cache"))), seconds("-m", "landscape", "basins")
-            compiled = len(list(cache.glob("*-cache"))) - before
-            print(f"- A {which} `landscape basins` takes {taken:.1f} s, and compiles {compiled} programs.")
+        print(f"- The demo, `landscape basins`, takes {seconds('-m', 'landscape', 'basins'):.1f} s.")
 
 
 if __name__ == "__main__":

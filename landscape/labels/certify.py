@@ -9,7 +9,7 @@ from landscape.kernels import settle
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.labels import kinks
 from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, distinct_rows, grouped, loss_cells
-from landscape.labels.principal import WEAK, principal_directions
+from landscape.labels.principal import principal_directions, weak
 from landscape.labels.profiler import ValleyProfiler
 from landscape.labels.tolerances import LIKELY, SURE
 from landscape.results.status import Status
@@ -84,7 +84,7 @@ class Certifier:
             (~np.isfinite(flow.loss), Status.UNRESOLVED),
             (settle.is_bottomless(flow, scales), Status.DIVERGED),
             (shape.is_still & (shape.least < -_DOWNWARD), Status.SADDLE),
-            (shape.is_still & ~singular & (shape.least > WEAK) & ~flow.runaway, Status.MINIMUM),
+            (shape.is_still & ~singular & (shape.least > weak(scales)) & ~flow.runaway, Status.MINIMUM),
         ]
         status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], DOUBTFUL).astype(np.int8)
         loose, sharpness = np.zeros(flow.gradient.shape, bool), flow.eigenvalues.max(axis=1)

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from landscape.kernels.settle import NO_CURVATURE
+from landscape.kernels.settle import NO_CURVATURE, Scales
+from landscape.labels.tolerances import LIKELY
 
-WEAK = 1e-8
-"""With a unit diagonal, an eigenvalue below this may be no more than the error of the point."""
+_WEAK = 1e-8  # half of float64's digits
 _ROUNDING = 1e-13  # of an eigenvalue, with a unit diagonal
 _FAINT = 2 * NO_CURVATURE  # so that it takes in every direction which the flow has ignored
 
@@ -22,6 +22,11 @@ class Principal(NamedTuple):
     curvatures: np.ndarray
     """Along the moves."""
     null: np.ndarray
+
+
+def weak(scales: Scales) -> float:
+    """With a unit diagonal, an eigenvalue below this may be only the error of the point, or of its residuals."""
+    return max(_WEAK, LIKELY * float(scales.grain / np.sqrt(scales.loss)))
 
 
 def principal_directions(hessians: np.ndarray) -> Principal:

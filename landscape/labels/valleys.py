@@ -11,7 +11,7 @@ import numpy as np
 
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Scales, loss_scale_at, rounding_at
-from landscape.labels.principal import WEAK, principal_directions
+from landscape.labels.principal import principal_directions, weak
 from landscape.labels.tolerances import NEWTON_NOISE, SURE
 from landscape.results.schema import ARRIVED
 from landscape.results.status import Status
@@ -132,7 +132,7 @@ def _examined(
 ) -> ValleyEnd | np.ndarray:
     """The point's status, or else a lower point to go on from."""
     free, scale = evaluator.objective.free, loss_scale_at(bottom.loss, scales)
-    none, (leads, singular) = np.zeros(len(free), bool), _weak_directions(evaluator, bottom, scale, on_edge)
+    none, (leads, singular) = np.zeros(len(free), bool), _weak_directions(evaluator, scales, bottom, on_edge)
     loose = none.copy()
     for lead, tangent, held in leads:
         profile, ladders = _Profile(evaluator, scales, bottom, _Lead(lead, tangent, held), floor), []
@@ -166,7 +166,7 @@ def _examined(
 
 
 def _weak_directions(
-    evaluator: Evaluator, bottom: NewtonResult, scale: float, on_edge: bool
+    evaluator: Evaluator, scales: Scales, bottom: NewtonResult, on_edge: bool
 ) -> tuple[list[_Lead], bool]:
     """For each, the parameter that moves most. Also whether any has no curvature."""
     here = bottom.point[evaluator.objective.free]
@@ -175,11 +175,11 @@ def _weak_directions(
     )
     if not len(live := np.flatnonzero(~on_bound)):
         return [], False
-    principal = principal_directions(bottom.hessian[np.ix_(live, live)] / scale)
-    moves, weak = np.zeros((len(live), len(here))), principal.null | (principal.values < WEAK)
+    principal = principal_directions(bottom.hessian[np.ix_(live, live)] / loss_scale_at(bottom.loss, scales))
+    moves, is_weak = np.zeros((len(live), len(here))), principal.null | (principal.values < weak(scales))
     moves[:, live] = principal.moves
     # At the edge of a family, the Hessian is that of its wall. An unfinished search has to be checked too.
-    chosen = np.flatnonzero(weak | (on_edge or not (bottom.converged or weak.any())))
+    chosen = np.flatnonzero(is_weak | (on_edge or not (bottom.converged or is_weak.any())))
     chosen = chosen[np.argsort(~principal.null[chosen], kind="stable")]
     rows, leads = moves[chosen], []
     for number, row in enumerate(rows):

@@ -77,5 +77,6 @@ def least_squares(columns: jax.Array, target: jax.Array, weakest: Any = 0.0) -> 
 
     A column gets 0 if it depends on earlier ones, or stands clear of them by less than the length `weakest`.
     """
-    basis = whitening(columns @ columns.T, (columns * columns).sum(axis=1)).basis
+    sizes = jnp.maximum((columns * columns).sum(axis=1), weakest**2 / (_ROUNDINGS * jnp.finfo(columns.dtype).eps))
+    basis = whitening(columns @ columns.T, sizes).basis
     return refined_solution(columns, target, jnp.zeros((), basis.dtype), basis, weakest)

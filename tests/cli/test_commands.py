@@ -319,7 +319,7 @@ def test_ctrl_c_is_not_lost_inside_a_callback():
 import landscape.cli.main as cli
 class Interrupted:
     def __del__(self): raise KeyboardInterrupt
-cli.run = lambda _: (Interrupted(), 0)[1]
+cli.run = lambda *_, **__: (Interrupted(), 0)[1]
 cli.main()
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 130

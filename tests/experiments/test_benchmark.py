@@ -12,7 +12,8 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 @pytest.mark.parametrize(
     ("name", "words", "count"),
     [
-        ("benchmark", "×**", 8),
+        ("benchmark", "×**", 9),
+        ("own_models", "×**", 2),
         ("growth", " GB |", 1),
         ("scaling", "are equal", 2),
         ("slicing", "×**", 4),

@@ -15,7 +15,7 @@ def graded(size, condition):
 def test_least_squares_keeps_digits_that_the_normal_equations_lose(size, condition):
     columns, answer = graded(size, condition)
     with jax.enable_x64(True):
-        found = jax.jit(linalg.least_squares)(columns, answer @ columns)
+        found = np.asarray(jax.jit(linalg.least_squares)(columns, answer @ columns))
     np.testing.assert_allclose(found @ columns, answer @ columns, atol=1e-12)
     assert condition > 1e10 or np.abs(found - answer).max() < 1e-14 * condition
 

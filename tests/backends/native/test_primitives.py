@@ -173,6 +173,8 @@ def test_these_try_every_primitive():
         "name",
         "stop_gradient",
         "copy",
+        "polynomial",
+        "empty",
     }
     assert (ELEMENTWISE.keys() | ARRAYWISE.keys()) - tried <= in_some_versions | {"dim_as_value", "platform_index"}
 
