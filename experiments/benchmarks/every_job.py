@@ -44,7 +44,7 @@ def jobs(rows: int, side: int, units: int, folder: Path) -> Iterator[tuple[str, 
     yield "basins, with minibatches", partial(ls.basins, curve, axes, ls.Descent("sgd", 0.02, batch_size=rows // 8))
     yield "basins, by L-BFGS", partial(ls.basins, curve, axes, ls.Descent("lbfgs"))
     yield "basins, a search", partial(ls.basins, curve)
-    yield "Atlas", lambda: ls.Atlas(curve, axes, MOMENTUM).chart(axes)
+    yield "Atlas", lambda: ls.Atlas(curve, axes, MOMENTUM).chart(axes).finished()
     yield "boundary", partial(ls.boundary, curve.start_at(c=4), {"f": (1.5, 2.5)}, MOMENTUM)
     yield "compare", partial(ls.compare, curve, axes, [MOMENTUM, ls.Descent("lm")])
     yield "path", partial(ls.path, curve, {"f": [1, 2]}, MOMENTUM)
@@ -52,7 +52,7 @@ def jobs(rows: int, side: int, units: int, folder: Path) -> Iterator[tuple[str, 
     result = ls.basins(curve, axes, ls.Descent("lm"))
     yield (
         "the measures and scores",
-        lambda: [measure(result) for measure in (ls.basin_entropy, ls.robustness, ls.scores, ls.shares)],
+        lambda: [measure(result) for measure in (ls.basin_entropy, ls.robustness, ls.scores)],
     )
     yield "save, as a figure", partial(ls.save, result, folder / "map.png")
     yield "save and load", lambda: (ls.save(result, folder / "map.nc"), ls.load(folder / "map.nc"))
@@ -65,7 +65,7 @@ def jobs(rows: int, side: int, units: int, folder: Path) -> Iterator[tuple[str, 
     )
     plane = dict.fromkeys("uv", np.linspace(-1, 1, side))
     yield "grid of a network's slice", lambda: ls.grid(ls.random_plane(network), plane)
-    yield "barrier", partial(ls.barrier, network, other.params)
+    yield "barrier", lambda: ls.barrier(ls.line_between(network, network, other))
     yield (
         "sharpness, trace and density",
         lambda: [job(network) for job in (ls.sharpness, ls.hessian_trace, ls.spectral_density)],

@@ -37,8 +37,13 @@ def cost_to_converge(plan: Plan, runs: Runs, watched: Paths, floor: np.ndarray) 
     again, or to its end. So a swing through the minimum does not count, and nor does a burst long after arriving.
     """
     assert plan.within is not None
-    steps = np.stack([spread_steps(count, WATCHED) for count in runs.steps.tolist()])
-    height = plan.evaluator.losses(watched.params) - floor[:, None]
+    counts, which = np.unique(runs.steps, return_inverse=True)
+    steps = np.stack([spread_steps(count, WATCHED) for count in counts.tolist()])[which]
+    has_moved = np.ones(steps.shape, bool)  # a finished run repeats its end, whose loss is needed only once
+    has_moved[:, 1:] = (watched.params[:, 1:] != watched.params[:, :-1]).any(axis=2)
+    height = (
+        plan.evaluator.losses(watched.params[has_moved])[np.cumsum(has_moved) - 1].reshape(steps.shape) - floor[:, None]
+    )
     rounding = _ROUNDING * (plan.scales.loss + np.abs(floor[:, None]))
     outside = ~(height <= np.maximum(plan.within * height[:, :1], rounding))
     next_outside = np.minimum.accumulate(np.where(outside, steps, np.inf)[:, ::-1], axis=1)[:, ::-1]

@@ -182,8 +182,11 @@ def _weak_directions(
     chosen = np.flatnonzero(is_weak | (on_edge or not (bottom.converged or is_weak.any())))
     chosen = chosen[np.argsort(~principal.null[chosen], kind="stable")]
     rows, leads = moves[chosen], []
+    can_lead = np.where(
+        bottom.size < scales.unit, _LEVEL, 1
+    )  # a first stride would move a minute one by many powers of ten
     for number, row in enumerate(rows):
-        leads.append(lead := int(np.abs(row).argmax()))
+        leads.append(lead := int(np.abs(row * can_lead).argmax()))
         others = np.arange(len(rows)) > number if number >= principal.null.sum() else np.arange(len(rows)) != number
         rows[others] -= np.outer(rows[others, lead] / row[lead], row)
     rows, null = rows * bottom.size, leads[: principal.null.sum()]

@@ -195,6 +195,7 @@ def _descender(spec: RunSpec, evaluator: Evaluator, probe: Probe, scales: Scales
         scale[evaluator.objective.free], loss_scale = scales.unit, float(scales.loss)
     # An adaptive optimiser can burst out of a rest, and a schedule of the user's own can raise the rate.
     is_steady = not behaviour.counts_steps or (spec.descent.schedule and spec.descent.is_stock)
+    searches_lines = spec.family.is_monotone and not spec.family.is_done and spec.descent.is_stock
     return Descender(
         evaluator.plain if behaviour.reads_loss else evaluator,
         behaviour.spec,
@@ -203,7 +204,7 @@ def _descender(spec: RunSpec, evaluator: Evaluator, probe: Probe, scales: Scales
         *descent_precision(spec, probe, sampled, scale, loss_scale),
         runs_alike=evaluator.runs // len(list(sampled.alike())) ** 2,  # squared: a block may hold a few of each kind
         seeds=len(np.unique(spec.axes.values.get("seed", 0))),
-        stopping=StoppingCriterion(None) if spec.family.follows_flow and is_steady else None,
+        stopping=StoppingCriterion(None) if (spec.family.follows_flow and is_steady) or searches_lines else None,
     ).proven(rows_of(sampled, slice(1))._replace(start=probe.starts[:1]))
 
 

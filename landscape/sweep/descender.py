@@ -127,14 +127,14 @@ class _Recorder(RunStepper):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        starts, is_done = self.starts[0], self.method.spec.family.is_done
+        starts, family = self.starts[0], self.method.spec.family
         self.paths, self._places = Paths.blank(starts, len(self.samples)), defaultdict[int, list[int]](list)
         for place, step in enumerate(self.samples.tolist()):
             self._places[step].append(place)
-        self.checks = check_steps(FIRST_DONE_CHECK, self.steps) if is_done else []
+        first_check = FIRST_DONE_CHECK if family.is_monotone else FIRST_REST_CHECK
+        self.checks = check_steps(first_check, self.steps) if family.is_done or self.stopping else []
         self._steps_before: list[int] = []
         if self.stopping:  # it judges by the last two positions
-            self.checks = check_steps(FIRST_REST_CHECK, self.steps)
             self._steps_before = [check - 1 for check in self.checks]
             self._track, self._before = Track(starts.copy(), np.zeros_like(starts)), starts.copy()
         self.stops = [*self._places, *self._steps_before]

@@ -9,7 +9,7 @@ _ROUNDING_STEPS = 100  # how many of a float's last digits a finished run may st
 _CALM = 0.01  # of its furthest move between two checks
 _MEMORIES = 5  # of the momentum, which must pass between two checks
 FIRST_REST_CHECK = 192  # hardly any run has come to rest sooner
-FIRST_DONE_CHECK = 12  # for an optimiser that knows when it is done, and needs few steps
+FIRST_DONE_CHECK = 12  # for an optimiser that finds its own step lengths, and so needs few
 
 
 def check_steps(first: int, steps: int) -> list[int]:
@@ -30,7 +30,7 @@ class Track(NamedTuple):
 
 @dataclass(frozen=True)
 class StoppingCriterion:
-    """When full-batch gradient descent has come to rest."""
+    """When full-batch gradient descent, or a line search, has come to rest."""
 
     unit: np.ndarray | None
     """Each parameter's scale. With none, only a run that has stopped to the last bit is finished."""
