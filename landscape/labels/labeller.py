@@ -9,7 +9,7 @@ from landscape.kernels import settle
 from landscape.kernels.settle import NO_CHANGE, STILL, FlowClock
 from landscape.labels.certify import Certifier
 from landscape.labels.convergence import WATCHED, cost_to_converge, spread_steps
-from landscape.labels.credit import SOME_PATIENCE, Credit, clock_for
+from landscape.labels.credit import FULL_PATIENCE, SOME_PATIENCE, Credit, clock_for
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.features import FEATURES, Featurizer
 from landscape.labels.profiler import ValleyProfiler
@@ -53,6 +53,8 @@ class Labeller:
     plan: Plan
     certifier: Certifier
     featurizer: Featurizer
+    patience: int = FULL_PATIENCE
+    """No run is given more than this many times its default steps."""
 
     @staticmethod
     def of(plan: Plan, reference: "Labeller | None" = None) -> "Labeller":
@@ -77,10 +79,10 @@ class Labeller:
         return Labeller(plan, certifier, Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale))
 
     def seeking(self, best_loss: float) -> "Labeller":
-        """For runs of which we only ask whether they reach this loss. It spends nothing on doubtful ends above it."""
+        """For runs of which we only ask whether they soon reach this loss. Doubtful ends above it get no work."""
         plan = replace(self.plan, ceiling=min(self.plan.ceiling, best_loss + IN_VALLEY * self.plan.scales.loss))
         profiler = replace(self.certifier.profiler, ceiling=plan.ceiling)
-        return Labeller(plan, replace(self.certifier, profiler=profiler), self.featurizer)
+        return Labeller(plan, replace(self.certifier, profiler=profiler), self.featurizer, SOME_PATIENCE)
 
     def holding(self, sharpness: float) -> "Labeller":
         return replace(self, plan=self.plan.holding(sharpness))
@@ -137,7 +139,7 @@ class Labeller:
         course, labels, patience = self._run_once(runs)
         descent = self.plan.descent
         stands_in = self.plan.family.follows_flow and not descent.schedule
-        most = np.minimum(patience * runs.usual_steps, MAX_DEFAULT_STEPS)
+        most = np.minimum(np.minimum(patience, self.patience) * runs.usual_steps, MAX_DEFAULT_STEPS)
         if descent.steps is not None:  # they bound the cost too, unless they are very few
             most = np.minimum(most, runs.usual_steps // _FEW) * stands_in
         if len(again := np.flatnonzero(runs.steps < most)):

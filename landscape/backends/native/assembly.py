@@ -79,15 +79,25 @@ def assemble(graph: Graph, lanes: Lanes, architecture: str, is_general: bool) ->
     return Assembly("\n".join(lines), set(writer.declared), len(writer.columns))
 
 
-def _used_again(nodes: list[Scalar]) -> set[Scalar]:
-    """The costly numbers that several passes over the same rows need."""
+def _worth_keeping(nodes: list[Scalar], lanes: Lanes) -> dict[Scalar, Scalar]:
+    """The rows of each costly number that all runs share or, within a run, that several passes need."""
     passes, users = defaultdict[Any, list[Scalar]](list), defaultdict[Scalar, list[Scalar]](list)
     for node in filter(lambda node: node.operation == "reduce", nodes):
         passes[node.arguments[0], node.scope, node.passes].append(node.arguments[2])
     for (rows, *_), terms in passes.items():
         for node in reachable(terms, lambda node: node.per_row)[0]:
             users[node].append(rows)
-    return {node for node, rows in users.items() if node.operation == "costly" and rows.count(rows[0]) == len(rows) > 1}
+    return {
+        node: rows[0]
+        for node, rows in users.items()
+        if node.operation == "costly"
+        and len(set(rows)) == 1
+        and (_is_of_data(node) or (lanes.are_rows and len(rows) > 1))
+    }
+
+
+def _is_of_data(node: Scalar) -> bool:
+    return not node.per_run and node.scope is node.scope.root
 
 
 def _element(dtype: np.dtype) -> str:
@@ -112,12 +122,17 @@ class _Writer:
             [*(item for node in nodes for item in node.arguments), *kept, *(value for _, value, _ in graph.outputs)]
         )
         self._types, self.columns = dict[tuple[np.dtype, bool], str](), dict[Scalar, int]()
-        self._worth_keeping = _used_again(nodes) if lanes.are_rows else set()
+        self._worth_keeping = _worth_keeping(nodes, lanes)
 
     def kernel(self, graph: Graph) -> None:
         self.lines.extend([f"%scratch = {self._slot(2, 'ptr')}", f"%column_bytes = {self._slot(3)}"])
         runs, step = self._let(self._slot(0)), 1 if self.lanes.are_rows else self.lanes.width
+        self.lines += ["%reached = alloca i64", "store i64 %first, ptr %reached"]
+        for node in sorted(filter(_is_of_data, self._worth_keeping), key=lambda node: node.number):
+            self._schedule([node, rows := self._worth_keeping[node]])
+            self._pass(rows, [], shared=[node])
         [self._first], head = self._begin([("i64", "%first")])
+        self.lines.append(f"store i64 {self._first}, ptr %reached")
         self._schedule([item for output in graph.outputs for item in output if item])
         for address, value, _ in filter(lambda output: not output[2], graph.outputs):
             self._store(value, address, self._first, not self.lanes.are_rows)
@@ -125,8 +140,7 @@ class _Writer:
             self._pass(rows, [], [(address, value)])  # type: ignore[arg-type]
         following = self._let(f"add i64 {self._first}, {step}")
         self._end(head, [following], self._let(f"icmp slt i64 {following}, {runs}"))
-        self.lines += ["br label %exit", "stop:", "br label %exit", "exit:"]
-        self.lines.append(f"%done = phi i64 [{runs}, {self._block}], [{self._first}, %stop]")
+        self.lines += [f"store i64 {runs}, ptr %reached", "br label %stop", "stop:", "%done = load i64, ptr %reached"]
 
     def _let(self, text: str) -> str:
         self.lines.append(f"{(name := f'%v{next(self._numbers)}')} = {text}")
@@ -213,8 +227,18 @@ class _Writer:
                 for node in together:
                     self._names[node] = self._computed(node)
 
-    def _pass(self, rows: Scalar, sums: list[Scalar], stores: Sequence[tuple[Scalar, Scalar]] = ()) -> None:
-        (width, by_rows), terms = self.lanes, [*(node.arguments[2] for node in sums), *(value for _, value in stores)]
+    def _pass(
+        self,
+        rows: Scalar,
+        sums: list[Scalar],
+        stores: Sequence[tuple[Scalar, Scalar]] = (),
+        shared: Sequence[Scalar] = (),
+    ) -> None:
+        """One loop over the rows, which reduces terms, stores outputs, or fills the columns that all runs share."""
+        (width, by_rows), terms = (
+            self.lanes,
+            [*(node.arguments[2] for node in sums), *(value for _, value in stores), *shared],
+        )
         kept = {} if stores else self.columns
         inside, outside = reachable(terms, lambda node: node.per_row and node not in kept)
         wide = [by_rows or node.per_run for node in sums]
@@ -239,12 +263,12 @@ class _Writer:
                 f"add {self._type(INDEX, True)} {self._splat(row, INDEX)}, <{steps}>"
             )
         for node in filter(kept.__contains__, outside):
-            self._names[node] = self._let(f"load {self._type(node.dtype, True)}, ptr {self._column(node)}, align 1")
+            self._names[node] = self._let(f"load {self._type(node.dtype, by_rows)}, ptr {self._column(node)}, align 1")
         for node in inside:
             self._names[node] = name = self._computed(node) if node.arguments else row
-            if node in self._worth_keeping and sums and node.scope is sums[0].scope:
+            if node in shared or (node in self._worth_keeping and sums and node.scope is sums[0].scope):
                 self.columns[node] = len(self.columns)
-                self.lines.append(f"store {self._type(node.dtype, True)} {name}, ptr {self._column(node)}, align 1")
+                self.lines.append(f"store {self._type(node.dtype, by_rows)} {name}, ptr {self._column(node)}, align 1")
         is_real, added = self._let(f"icmp slt {self._type(INDEX, by_rows)} {row}, {limit}"), []
         for node, total, w in zip(sums, totals, wide, strict=True):
             if node.value == "add" and self._fuses(term := node.arguments[2], term):
