@@ -28,6 +28,8 @@ def current_backend() -> DeviceBackend:
 
 def first_choice(asked: str, runs: int) -> Backend:
     """For a sweep of so many runs."""
+    if asked == NATIVE.name and not NATIVE.is_available():
+        raise InputError("The native back end needs Linux or macOS, on arm64 or on x86-64 with fused multiply-add.")
     is_quicker = asked == "auto" and (on_cpu() or runs <= _FEW_RUNS) and NATIVE.is_available()
     return NATIVE if asked == NATIVE.name or is_quicker else current_backend()
 

@@ -71,7 +71,7 @@ def descent_fn(problem: Problem, descent: Descent) -> Callable[..., Any]:
     steps, size = int(runs.steps[0]), int(runs.batch_size[0])
     batching = Batching(problem.points or 0, size) if size else None
     method, layout = Method(Objective.of(problem), spec.behaviour.spec, batching), problem.layout
-    rows = batching and batching.rows(descent.seed, steps)
+    rows = batching.rows(descent.seed, steps) if batching else None
 
     def run(params: Any, /, **values: Any) -> Any:
         constants = {name: values.pop(name) for name in problem.constants.keys() & values.keys()}

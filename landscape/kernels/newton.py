@@ -141,7 +141,7 @@ def _tried(evaluate: Callable[[jax.Array], Any], search: _Search, limits: np.nda
         )
         return (count < TRIALS) & ~is_foretold & ~is_repeat
 
-    def add(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def add(state: Any) -> Any:
         count, points, losses = state
         point, loss = evaluate(starts[count])
         return count + 1, points.at[count].set(point), losses.at[count].set(loss.astype(float))

@@ -32,7 +32,7 @@ def whitening(matrix: jax.Array, diagonal: jax.Array) -> Whitening:
     size, info = len(matrix), jnp.finfo(matrix.dtype)
     floors, places = jnp.maximum(_ROUNDINGS * info.eps * diagonal, info.tiny), np.arange(size, dtype=np.int32)
 
-    def eliminate(state: tuple[jax.Array, jax.Array], k: jax.Array) -> tuple[tuple[jax.Array, ...], jax.Array]:
+    def eliminate(state: tuple[jax.Array, jax.Array], k: Any) -> tuple[Any, jax.Array]:
         row, mix, floor = (
             lax.dynamic_index_in_dim(item, k, 0, False, allow_negative_indices=False) for item in (*state, floors)
         )

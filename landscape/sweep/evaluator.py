@@ -22,7 +22,8 @@ from landscape.sweep.driver import Pace
 from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import map_tiles, rows_of, set_rows
 
-Attempt, Result = TypeVar("Attempt"), TypeVar("Result")
+Attempt = TypeVar("Attempt")
+Result = TypeVar("Result")
 _QUICK_STEPS = 256  # that one call can surely take, if their cost does not grow with the data
 _SAMPLED_POINTS = 256
 _STRAGGLERS = 4096  # the few runs that are left to a fallback would leave wider tiles nearly empty

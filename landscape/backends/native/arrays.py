@@ -5,6 +5,7 @@ A long axis, such as the data's rows, has a single entry there, which depends on
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -20,7 +21,8 @@ from landscape.backends.native.graph import BOOL, INDEX, Scalar, Scope, apply, a
 Shape = tuple[Any, ...]
 
 
-class Axes(NamedTuple):
+@dataclass(frozen=True)
+class Axes:
     """How a kernel's axes are held."""
 
     scope: Scope
@@ -127,14 +129,15 @@ def _clamped(axes: Axes, first: Scalar, size: Any, kept: Any) -> Scalar:
 
 def _dynamic_slice(call: Call, array: np.ndarray, *firsts: np.ndarray) -> np.ndarray:
     clamped = [
-        _clamped(call.axes, first[()], *sizes) for first, *sizes in zip(firsts, call.shapes[0], call.shape, strict=True)
+        _clamped(call.axes, first.item(), *sizes)
+        for first, *sizes in zip(firsts, call.shapes[0], call.shape, strict=True)
     ]
     return _window(call, array, clamped, [1] * array.ndim)
 
 
 def _dynamic_update_slice(call: Call, array: np.ndarray, update: np.ndarray, *firsts: np.ndarray) -> np.ndarray:
     axes, array = call.axes, array.copy()
-    clamped = [_clamped(axes, first[()], *sizes) for first, *sizes in zip(firsts, *call.shapes[:2], strict=True)]
+    clamped = [_clamped(axes, first.item(), *sizes) for first, *sizes in zip(firsts, *call.shapes[:2], strict=True)]
     if any(axes.is_long(size) and size != kept for size, kept in zip(*call.shapes[:2], strict=True)):
         raise Unsupported("a change to some of the rows")
     for entry, new in np.ndenumerate(update):
@@ -300,7 +303,7 @@ def _padded(call: Call, array: np.ndarray, filling: np.ndarray) -> np.ndarray:
 
 
 def _tiled(call: Call, array: np.ndarray) -> np.ndarray:
-    for axis in np.flatnonzero(np.array(call.settings["reps"]) != 1):
+    for axis in np.flatnonzero(np.array(call.settings["reps"]) != 1).tolist():
         _short(call, axis, call.shape)
     return np.tile(array, call.settings["reps"])
 

@@ -1,35 +1,17 @@
-"""A graph as LLVM's assembly. The vector lanes are either runs, or one run's rows."""
+"""The order in which a graph is computed, as LLVM's assembly. The vector lanes are either runs, or one run's rows."""
 
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from landscape.backends.native.graph import ADDRESS, BOOL, INDEX, Loop, Scalar, reachable
-from landscape.backends.native.lowering import Graph
+from landscape.backends.native.builder import INSTRUCTIONS, Builder, Value
+from landscape.backends.native.graph import ADDRESS, INDEX, Loop, Scalar, reachable
+from landscape.backends.native.lowering import Graph, Output, Slot
 from landscape.backends.native.memory import PADDING
 
-# For floats, signed integers, and unsigned ones or flags. "@" marks an intrinsic.
-_INSTRUCTIONS = {
-    "add": ("fadd", "add", "add"),
-    "sub": ("fsub", "sub", "sub"),
-    "mul": ("fmul", "mul", "mul"),
-    "div": ("fdiv", "sdiv", "udiv"),
-    "rem": ("", "srem", "urem"),
-    "lt": ("fcmp olt", "icmp slt", "icmp ult"),
-    "le": ("fcmp ole", "icmp sle", "icmp ule"),
-    "eq": ("fcmp oeq", "icmp eq", "icmp eq"),
-    "ne": ("fcmp une", "icmp ne", "icmp ne"),
-    "max": ("@maximum", "@smax", "@umax"),
-    "min": ("@minimum", "@smin", "@umin"),
-    "abs": ("@fabs", "", ""),
-    "neg": ("fneg", "", ""),
-    **{name: ("", name, name) for name in ("and", "or", "xor", "shl", "lshr", "ashr")},
-    **{name: (f"@{name}", "", "") for name in ("sqrt", "floor", "ceil", "roundeven", "fma", "copysign")},
-}
 # Numbers too small to be normal are slow, and XLA also takes them as zero. Each entry sets that mode, and restores it.
 _FLUSHING = {
     "x86_64": (
@@ -43,7 +25,7 @@ _FLUSHING = {
         "call void @llvm.aarch64.set.fpcr(i64 %old)",
     ),
 }
-_READ_TOGETHER = 8
+_READ_TOGETHER = 8  # numbers of a record
 ARCHITECTURES = tuple(_FLUSHING)
 
 
@@ -72,11 +54,10 @@ def all_nodes(graph: Graph) -> list[Scalar]:
 def assemble(graph: Graph, lanes: Lanes, architecture: str, is_general: bool) -> Assembly:
     """Unless it `is_general`, it stops at the first run for which a polynomial will not do."""
     writer, (before, after) = _Writer(graph, lanes, is_general), _FLUSHING[architecture]
-    writer.kernel(graph)
-    head = 'define i64 @kernel(ptr %slots, i64 %first) nounwind "min-legal-vector-width"="512" {\nentry:'
-    rarely = '!0 = !{!"branch_weights", i32 1, i32 1000000}'
-    lines = [head, before, *writer.lines, after, "ret i64 %done\n}", *writer.declared.values(), rarely]
-    return Assembly("\n".join(lines), set(writer.declared), len(writer.columns))
+    writer.kernel(graph.outputs)
+    head = 'define i64 @kernel(i64 %slots, i64 %first) nounwind "min-legal-vector-width"="512" {\nentry:'
+    lines = [head, before, *writer.code.lines, after, "ret i64 %done\n}", *writer.code.declared.values()]
+    return Assembly("\n".join(lines), set(writer.code.declared), len(writer.columns))
 
 
 def _worth_keeping(nodes: list[Scalar], lanes: Lanes) -> dict[Scalar, Scalar]:
@@ -100,402 +81,205 @@ def _is_of_data(node: Scalar) -> bool:
     return not node.per_run and node.scope is node.scope.root
 
 
-def _element(dtype: np.dtype) -> str:
-    return (
-        "i1"
-        if dtype == BOOL
-        else f"i{8 * dtype.itemsize}"
-        if dtype.kind != "f"
-        else {4: "float", 8: "double"}[dtype.itemsize]
-    )
-
-
 class _Writer:
     def __init__(self, graph: Graph, lanes: Lanes, is_general: bool) -> None:
-        self._is_general, self._checked = is_general, set[Scalar]()
-        self.lanes, self.lines, self.declared = lanes, list[str](), dict[str, str]()
-        self._names, self._derived = dict[Scalar, str](), dict[Any, str]()
-        self._numbers, self._block, self._first = count(), "%entry", ""
-        nodes = all_nodes(graph)
-        kept = [item for node in nodes if node.operation == "loop" for item in node.value.updated]
-        self._uses = Counter(
-            [*(item for node in nodes for item in node.arguments), *kept, *(value for _, value, _ in graph.outputs)]
-        )
-        self._types, self.columns = dict[tuple[np.dtype, bool], str](), dict[Scalar, int]()
+        self.code, self.columns = Builder(lanes.width), dict[Scalar, int]()
+        self._lanes_are_rows, self._is_general, nodes = lanes.are_rows, is_general, all_nodes(graph)
+        self._values = dict[Scalar, Value]()
+        self._derived = dict[Any, Any]()
+        """Splats, records and checks that have been made on every way to the line that is being written."""
+        carried = (item for node in nodes if node.operation == "loop" for item in node.value.updated)
+        self._uses = Counter([*(item for node in nodes for item in node.arguments), *carried])
+        self._uses.update(output.value for output in graph.outputs)
         self._worth_keeping = _worth_keeping(nodes, lanes)
+        self._run = self._row = Value("%first", ADDRESS, False)
 
-    def kernel(self, graph: Graph) -> None:
-        self.lines.extend([f"%scratch = {self._slot(2, 'ptr')}", f"%column_bytes = {self._slot(3)}"])
-        runs, step = self._let(self._slot(0)), 1 if self.lanes.are_rows else self.lanes.width
-        self.lines += ["%reached = alloca i64", "store i64 %first, ptr %reached"]
+    def kernel(self, outputs: list[Output]) -> None:
+        code, runs = self.code, self._slot(Slot.RUNS)
+        self._scratch = self._slot(Slot.SCRATCH), self._slot(Slot.COLUMN_BYTES)
+        code.lines += "%reached = alloca i64", "store i64 %first, ptr %reached"
         for node in sorted(filter(_is_of_data, self._worth_keeping), key=lambda node: node.number):
             self._schedule([node, rows := self._worth_keeping[node]])
-            self._pass(rows, [], shared=[node])
-        [self._first], head = self._begin([("i64", "%first")])
-        self.lines.append(f"store i64 {self._first}, ptr %reached")
-        self._schedule([item for output in graph.outputs for item in output if item])
-        for address, value, _ in filter(lambda output: not output[2], graph.outputs):
-            self._store(value, address, self._first, not self.lanes.are_rows)
-        for address, value, rows in filter(lambda output: output[2], graph.outputs):
-            self._pass(rows, [], [(address, value)])  # type: ignore[arg-type]
-        following = self._let(f"add i64 {self._first}, {step}")
-        self._end(head, [following], self._let(f"icmp slt i64 {following}, {runs}"))
-        self.lines += [f"store i64 {runs}, ptr %reached", "br label %stop", "stop:", "%done = load i64, ptr %reached"]
+            self._pass(rows, shared=[node])
+        [self._run] = (loop := code.begin(self._run)).variables
+        code.lines.append(f"store i64 {self._run.name}, ptr %reached")
+        self._schedule([item for output in outputs for item in output if item])
+        for output in outputs:
+            if output.rows:
+                self._pass(output.rows, outputs=[output])
+            else:
+                code.store(self._value(output.address), self._run, self._value(output.value, not self._lanes_are_rows))
+        code.count_on(loop, 1 if self._lanes_are_rows else code.width, runs)
+        code.lines.append(f"store i64 {runs.name}, ptr %reached")
+        code.jump("stop")
+        code.lines.append("%done = load i64, ptr %reached")
 
-    def _let(self, text: str) -> str:
-        self.lines.append(f"{(name := f'%v{next(self._numbers)}')} = {text}")
-        return name
-
-    def _type(self, dtype: np.dtype, wide: bool) -> str:
-        if (dtype, wide) not in self._types:
-            self._types[dtype, wide] = f"<{self.lanes.width} x {_element(dtype)}>" if wide else _element(dtype)
-        return self._types[dtype, wide]
+    def _slot(self, number: int) -> Value:
+        return self.code.load(Value("%slots", ADDRESS, False), self.code.constant(number, INDEX), ADDRESS, False)
 
     def _is_wide(self, node: Scalar) -> bool:
-        return node.per_row if self.lanes.are_rows else node.per_run
+        return node.per_row if self._lanes_are_rows else node.per_run
 
-    def _name(self, node: Scalar, wide: bool) -> str:
+    def _value(self, node: Scalar, is_wide: bool = False) -> Value:
+        """As a vector if it is one already, or if that is asked for."""
         if node.is_constant:
-            is_float = node.dtype.kind == "f"
-            text = f"0x{struct.pack('>d', node.value).hex()}" if is_float else str(int(node.value))
-            return f"splat ({_element(node.dtype)} {text})" if wide else text
-        if not wide or self._is_wide(node):
-            return self._names[node]
+            return self.code.constant(node.value, node.dtype, is_wide)
+        if (value := self._values[node]).is_wide or not is_wide:
+            return value
         if node not in self._derived:
-            self._derived[node] = self._splat(self._names[node], node.dtype)
+            self._derived[node] = self.code.splat(value)
         return self._derived[node]
-
-    def _splat(self, name: str, dtype: np.dtype) -> str:
-        kind = self._type(dtype, True)
-        first = self._let(f"insertelement {kind} poison, {_element(dtype)} {name}, i32 0")
-        return self._let(f"shufflevector {kind} {first}, {kind} poison, {self._type(INDEX, True)} zeroinitializer")
-
-    def _label(self, label: str) -> None:
-        self.lines.append(f"{label[1:]}:")
-        self._block = label
-
-    def _new_label(self) -> str:
-        return f"%b{next(self._numbers)}"
-
-    def _begin(self, initial: Sequence[tuple[str, str]]) -> tuple[list[str], tuple[str, int]]:
-        """Open a loop whose variables have these types and first values."""
-        before, head = self._block, self._new_label()
-        self.lines.append(f"br label {head}")
-        self._label(head)
-        return [self._let(f"phi {kind} [{first}, {before}]") for kind, first in initial], (
-            head,
-            len(self.lines) - len(initial),
-        )
-
-    def _end(self, head: tuple[str, int], following: Iterable[str], goes_on: str = "1", after: str = "") -> None:
-        for line, name in enumerate(following, head[1]):
-            self.lines[line] += f", [{name}, {self._block}]"
-        self.lines.append(
-            f"br label {head[0]}"
-            if after
-            else f"br i1 {goes_on}, label {head[0]}, label {(after := self._new_label())}"
-        )
-        self._label(after)
-
-    def _any(self, flags: str, wide: bool) -> str:
-        bits = f"i{self.lanes.width}"
-        return (
-            self._let(f"icmp ne {bits} {self._let(f'bitcast {self._type(BOOL, True)} {flags} to {bits}')}, 0")
-            if wide
-            else flags
-        )
-
-    def _select(self, flags: str, then: str, otherwise: str, dtype: np.dtype, wide: bool, by_lane: bool = True) -> str:
-        kind = self._type(dtype, wide)
-        return self._let(f"select {self._type(BOOL, wide and by_lane)} {flags}, {kind} {then}, {kind} {otherwise}")
 
     def _schedule(self, roots: Iterable[Scalar]) -> None:
         """Sums that need the same passes before them share one pass over the rows."""
-        nodes = [
-            node
-            for node in reachable(roots, lambda node: node not in self._names)[0]
-            if not (node.per_row or node.is_constant)
-        ]
 
-        def turn(node: Scalar) -> tuple[int, int]:
-            return node.passes, node.arguments[0].number if node.operation == "reduce" else 2**62
+        def turn(node: Scalar) -> tuple[int, float]:
+            return node.passes, node.arguments[0].number if node.operation == "reduce" else np.inf
 
-        for _, group in groupby(sorted(nodes, key=turn), turn):
+        needed = reachable(roots, lambda node: node not in self._values)[0]
+        for _, group in groupby(
+            sorted((node for node in needed if not node.per_row and not node.is_constant), key=turn), turn
+        ):
             if (together := list(group))[0].operation == "reduce":
-                self._pass(together[0].arguments[0], together)
+                self._pass(together[0].arguments[0], sums=together)
             else:
                 for node in together:
-                    self._names[node] = self._computed(node)
+                    self._values[node] = self._computed(node)
 
     def _pass(
-        self,
-        rows: Scalar,
-        sums: list[Scalar],
-        stores: Sequence[tuple[Scalar, Scalar]] = (),
-        shared: Sequence[Scalar] = (),
+        self, rows: Scalar, sums: Sequence[Scalar] = (), outputs: Sequence[Output] = (), shared: Sequence[Scalar] = ()
     ) -> None:
         """One loop over the rows, which reduces terms, stores outputs, or fills the columns that all runs share."""
-        (width, by_rows), terms = (
-            self.lanes,
-            [*(node.arguments[2] for node in sums), *(value for _, value in stores), *shared],
-        )
-        kept = {} if stores else self.columns
+        code, by_rows, kept = self.code, self._lanes_are_rows, set() if outputs else set(self.columns)
+        terms = [*(node.arguments[2] for node in sums), *(output.value for output in outputs), *shared]
         inside, outside = reachable(terms, lambda node: node.per_row and node not in kept)
-        wide = [by_rows or node.per_run for node in sums]
-        broadcast = {
-            item
-            for node in inside
-            if self._is_wide(node) and node.operation not in ("load", "field")
-            for item in node.arguments
-        }
-        for node in broadcast.intersection(outside).difference(kept):
-            self._name(node, True)
-        derived, length = dict(self._derived), self._name(rows, False)
-        neutrals = [
-            (self._type(node.dtype, w), self._name(node.arguments[1], w)) for node, w in zip(sums, wide, strict=True)
-        ]
-        limit = self._name(rows, by_rows)
-        (self._row, *totals), head = self._begin([("i32", "0"), *neutrals])
-        row = self._names[rows.scope.row] = self._row
-        if by_rows:
-            steps = ", ".join(f"i32 {lane}" for lane in range(width))
-            row = self._names[rows.scope.row] = self._let(
-                f"add {self._type(INDEX, True)} {self._splat(row, INDEX)}, <{steps}>"
-            )
+        computed = (node for node in inside if self._is_wide(node) and node.operation not in ("load", "field"))
+        splatted = {item for node in computed for item in node.arguments}
+        for node in (node for node in outside if node in splatted and node not in kept):
+            self._value(node, True)
+        limit, derived = self._value(rows, by_rows), dict(self._derived)
+        loop = code.begin(
+            code.constant(0, INDEX), *(self._value(node.arguments[1], by_rows or node.per_run) for node in sums)
+        )
+        self._row, *totals = loop.variables
+        row = code.apply("add", code.splat(self._row), code.lane_numbers()) if by_rows else self._row
         for node in filter(kept.__contains__, outside):
-            self._names[node] = self._let(f"load {self._type(node.dtype, by_rows)}, ptr {self._column(node)}, align 1")
+            self._values[node] = code.load(self._column(node), self._row, node.dtype, by_rows)
         for node in inside:
-            self._names[node] = name = self._computed(node) if node.arguments else row
+            self._values[node] = self._computed(node) if node.arguments else row
             if node in shared or (node in self._worth_keeping and sums and node.scope is sums[0].scope):
                 self.columns[node] = len(self.columns)
-                self.lines.append(f"store {self._type(node.dtype, by_rows)} {name}, ptr {self._column(node)}, align 1")
-        is_real, added = self._let(f"icmp slt {self._type(INDEX, by_rows)} {row}, {limit}"), []
-        for node, total, w in zip(sums, totals, wide, strict=True):
-            if node.value == "add" and self._fuses(term := node.arguments[2], term):
-                new = self._instruction("fma", node.dtype, w, *(self._name(item, w) for item in term.arguments), total)
-            else:
-                new = self._instruction(node.value, node.dtype, w, total, self._name(node.arguments[2], w))
-            added.append(self._select(is_real, new, total, node.dtype, w) if by_rows else new)
-        for address, value in stores:  # each run has its rows, and room for one more vector
-            first = self._let(f"mul i64 {self._first}, {self._let(f'add i64 {self._wider(length)}, {PADDING}')}")
-            self._store(value, address, self._let(f"add i64 {first}, {self._wider(self._row)}"), True)
-        following = self._let(f"add i32 {self._row}, {width if by_rows else 1}")
-        self._end(head, [following, *added], self._let(f"icmp slt i32 {following}, {length}"))
+                code.store(self._column(node), self._row, self._values[node])
+        added, is_real = list(map(self._accumulated, sums, totals)), code.apply("lt", row, limit)
+        added = [code.select(is_real, *both) for both in zip(added, totals, strict=True)] if by_rows else added
+        for output in outputs:  # each run has its rows, and their padding
+            room = code.apply("add", code.cast(self._value(rows), ADDRESS), PADDING)
+            place = code.apply("add", code.apply("mul", self._run, room), code.cast(self._row, ADDRESS))
+            code.store(self._value(output.address), place, self._value(output.value, True))
+        code.count_on(loop, code.width if by_rows else 1, self._value(rows), *added)
         for node, total in zip(sums, added, strict=True):
-            self._names[node] = self._across(node, total) if by_rows else total
-        for node in (*inside, *filter(kept.__contains__, outside)):
-            del self._names[node]
-        self._derived, self._checked = derived, self._checked.difference(inside)
-
-    def _column(self, node: Scalar) -> str:
-        offset = self._let(f"mul i64 %column_bytes, {self.columns[node]}")
-        first = self._let(f"getelementptr i8, ptr %scratch, i64 {offset}")
-        return self._let(f"getelementptr {_element(node.dtype)}, ptr {first}, i32 {self._row}")
-
-    def _slot(self, number: int, kind: str = "i64") -> str:
-        return f"load {kind}, ptr {self._let(f'getelementptr i64, ptr %slots, i64 {number}')}"
-
-    def _wider(self, index: str) -> str:
-        return self._let(f"sext i32 {index} to i64")
-
-    def _across(self, node: Scalar, total: str) -> str:
-        """Over the lanes, in a fixed order."""
-        kind, width = self._type(node.dtype, True), self.lanes.width
-        for shift in (width >> halvings for halvings in range(1, width.bit_length())):
-            order = ", ".join(f"i32 {lane + shift if lane < shift else 'poison'}" for lane in range(width))
-            upper = self._let(f"shufflevector {kind} {total}, {kind} poison, {self._type(INDEX, True)} <{order}>")
-            total = self._instruction(node.value, node.dtype, True, total, upper)
-        return self._let(f"extractelement {kind} {total}, i32 0")
-
-    def _loop(self, node: Scalar) -> str:
-        loop: Loop = node.value
-        wide, by_lane = not self.lanes.are_rows, self._is_wide(loop.goes_on)
-        initial = [
-            (self._type(item.dtype, wide), self._name(item, wide)) for item in node.arguments[: len(loop.carries)]
-        ]
-        (iteration, *carries), head = self._begin([("i32", "0"), *initial])
-        self._names.update(zip([loop.iteration, *loop.carries], [iteration, *carries], strict=True))
-        self._schedule([loop.goes_on])
-        goes_on, derived, body, after = (
-            self._name(loop.goes_on, by_lane),
-            dict(self._derived),
-            self._new_label(),
-            self._new_label(),
-        )
-        self.lines.append(f"br i1 {self._any(goes_on, by_lane)}, label {body}, label {after}")
-        self._label(body)
-        self._schedule(loop.updated)
-        updated = [self._name(item, wide) for item in loop.updated]
-        if by_lane:
-            updated = [
-                self._select(goes_on, *both, item.dtype, wide)
-                for *both, item in zip(updated, carries, loop.carries, strict=True)
-            ]
-        self._end(head, [self._let(f"add i32 {iteration}, 1"), *updated], after=after)
+            self._values[node] = code.across(node.value, total) if by_rows else total
+        for node in (*inside, *kept.intersection(outside)):
+            del self._values[node]
         self._derived = derived
-        return ""
+
+    def _column(self, node: Scalar) -> Value:
+        start, size = self._scratch
+        return self.code.apply("add", start, self.code.apply("mul", size, self.columns[node]))
+
+    def _accumulated(self, node: Scalar, total: Value) -> Value:
+        if node.value == "add" and self._fuses(term := node.arguments[2], term):
+            first, second = (self._value(item, total.is_wide) for item in term.arguments)
+            return self.code.apply("fma", first, second, total)
+        return self.code.apply(node.value, total, self._value(node.arguments[2], total.is_wide))
+
+    def _loop(self, node: Scalar) -> Value:
+        code, is_wide, body, after = self.code, not self._lanes_are_rows, self.code.new_label(), self.code.new_label()
+        loop: Loop = node.value
+        initial = [self._value(item, is_wide) for item in node.arguments[: len(loop.carries)]]
+        iteration, *carries = (opened := code.begin(code.constant(0, INDEX), *initial)).variables
+        self._values.update(zip([loop.iteration, *loop.carries], opened.variables, strict=True))
+        self._schedule([loop.goes_on])
+        goes_on, derived = self._value(loop.goes_on), dict(self._derived)
+        code.branch(goes_on, body, after, body)
+        self._schedule(loop.updated)
+        updated = [self._value(item, is_wide) for item in loop.updated]
+        if goes_on.is_wide:
+            updated = [code.select(goes_on, *both) for both in zip(updated, carries, strict=True)]
+        code.carry(opened, [code.apply("add", iteration, 1), *updated])
+        code.jump(opened.label, resuming=after)
+        self._derived = derived
+        return goes_on
 
     def _fuses(self, product: Scalar, user: Scalar) -> bool:
         """We fuse a product into a sum ourselves, so that the answer does not depend on how hard LLVM works."""
-        is_near = product.scope is user.scope and product.per_row == user.per_row
         is_product = product.operation == "mul" and product.dtype.kind == "f" and product.value is None
-        return is_product and self._uses[product] == 1 and is_near
+        return (
+            is_product and self._uses[product] == 1 and product.scope is user.scope and product.per_row == user.per_row
+        )
 
-    def _instruction(self, operation: str, dtype: np.dtype, wide: bool, *names: str) -> str:
-        kind, text = self._type(dtype, wide), _INSTRUCTIONS[operation][{"f": 0, "i": 1}.get(dtype.kind, 2)]
-        if text[0] == "@":
-            return self._let(f"call {kind} @llvm.{text[1:]}({', '.join(f'{kind} {name}' for name in names)})")
-        return self._let(f"{text} {kind} {', '.join(names)}")
-
-    def _computed(self, node: Scalar) -> str:
-        operation, arguments, wide = node.operation, node.arguments, self._is_wide(node)
-        if operation in ("add", "sub"):
-            for side in (1, 0):
-                if self._fuses(arguments[side], node):
-                    a, b, c = (self._name(item, wide) for item in (*arguments[side].arguments, arguments[1 - side]))
-                    if operation == "sub":
-                        negated = self._instruction("neg", node.dtype, wide, a if side else c)
-                        a, c = (negated, c) if side else (a, negated)
-                    return self._instruction("fma", node.dtype, wide, a, b, c)
-        if operation in _INSTRUCTIONS:
-            return self._instruction(
-                operation, arguments[0].dtype, wide, *(self._name(item, wide) for item in arguments)
-            )
+    def _computed(self, node: Scalar) -> Value:
+        code, operation, arguments, is_wide = self.code, node.operation, node.arguments, self._is_wide(node)
+        for side in (1, 0) if operation in ("add", "sub") else ():
+            if self._fuses(arguments[side], node):
+                a, b, c = (self._value(item, is_wide) for item in (*arguments[side].arguments, arguments[1 - side]))
+                if operation == "sub":
+                    a, c = (code.apply("neg", a), c) if side else (a, code.apply("neg", c))
+                return code.apply("fma", a, b, c)
+        if operation in INSTRUCTIONS:
+            return code.apply(operation, *[self._value(item, is_wide) for item in arguments])
         match operation:
             case "select":
-                by_lane = self._is_wide(arguments[0])
-                names = (self._name(item, wide) for item in arguments[1:])
-                return self._select(self._name(arguments[0], by_lane), *names, node.dtype, wide, by_lane)  # type: ignore[call-arg]
+                return code.select(self._value(arguments[0]), *(self._value(item, is_wide) for item in arguments[1:]))
             case "convert" | "bitcast":
-                return self._cast(self._name(arguments[0], wide), arguments[0].dtype, node.dtype, wide, operation)
+                return code.cast(self._value(arguments[0]), node.dtype, keeps_bits=operation == "bitcast")
             case "hold" | "costly":
-                return self._name(arguments[-1], wide)
+                return self._value(arguments[-1])
             case "loop":
                 return self._loop(node)
             case "result":
-                return self._names[node.value]
+                return self._values[node.value]
             case "slot":
-                return self._let(self._slot(arguments[0].value))
+                return self._slot(arguments[0].value)
             case "tile row":
-                return self._let(f"udiv i64 {self._first}, {self._let(self._slot(1))}")
+                return code.apply("div", self._run, self._slot(Slot.LANES))
             case "input":
-                return self._load(node, f"i64 {self._first}", wide)
+                return code.load(self._value(arguments[0]), self._run, node.dtype, is_wide)
             case "load":
-                return self._lookup(node, wide)
+                place = self._row if arguments[1] is node.scope.row else self._place(node)
+                return code.load(self._value(arguments[0]), place, node.dtype, is_wide)
             case "field":
-                return self._field(node, wide)
-        return self._libm(node, wide)
+                return self._field(node)
+        return self._from_libm(node)
 
-    def _cast(self, name: str, source: np.dtype, target: np.dtype, wide: bool, how: str = "convert") -> str:
-        if source == target:
-            return name
-        grows = source == BOOL or target.itemsize > source.itemsize
-        if how == "convert" and "f" in (source.kind, target.kind):
-            names = {"f": "fp", "i": "si", "u": "ui", "b": "ui"}
-            how = f"{names[source.kind]}to{names[target.kind]}".replace("fptofp", "fpext" if grows else "fptrunc")
-        elif how == "convert" and _element(source) != _element(target):
-            how = "trunc" if not grows else "sext" if source.kind == "i" else "zext"
-        return self._let(
-            f"{how.replace('convert', 'bitcast')} {self._type(source, wide)} {name} to {self._type(target, wide)}"
+    def _place(self, node: Scalar) -> Value:
+        """Within the array. Lanes beyond the last row, and runs that have stopped, may ask for any."""
+        place, last = (
+            self.code.cast(self._value(item, self._is_wide(node)), np.dtype(np.uint32)) for item in node.arguments[1:3]
         )
+        return self.code.apply("min", place, last)
 
-    def _pointer(self, address: Scalar, stored: np.dtype, index: str) -> str:
-        start = self._let(f"inttoptr {_element(ADDRESS)} {self._name(address, False)} to ptr")
-        return self._let(f"getelementptr {_element(stored)}, ptr {start}, {index}")
-
-    def _load(self, node: Scalar, index: str, wide: bool, is_scattered: bool = False) -> str:
-        stored = np.dtype(np.uint8) if node.dtype == BOOL else node.dtype
-        pointer, kind = self._pointer(node.arguments[0], stored, index), self._type(stored, wide)
-        if is_scattered:
-            every = f"{self._type(BOOL, True)} splat (i1 1)"
-            name = self._let(
-                f"call {kind} @llvm.masked.gather(<{self.lanes.width} x ptr> {pointer}, {every}, {kind} poison)"
+    def _field(self, node: Scalar) -> Value:
+        code, (address, place, _, size, number) = self.code, node.arguments
+        if (address, place) not in self._derived:
+            start = code.apply("mul", self._place(node), int(size.value))
+            self._derived[address, place] = (
+                [code.lane(start, k) for k in range(code.width)] if start.is_wide else [start]
             )
-        else:
-            name = self._let(f"load {kind}, ptr {pointer}, align 1")
-        return self._cast(name, stored, BOOL, wide) if node.dtype == BOOL else name
+        starts, together = self._derived[address, place], min(code.width, _READ_TOGETHER)
+        if not self._is_wide(node):
+            return code.load(self._value(address), code.apply("add", starts[0], int(number.value)), node.dtype, False)
+        part, within = divmod(int(number.value), together)
+        if (address, place, part) not in self._derived:
+            first = code.apply("add", self._value(address), part * together * node.dtype.itemsize)
+            self._derived[address, place, part] = code.unzipped(first, starts, node.dtype, together)
+        return self._derived[address, place, part][within]
 
-    def _lookup(self, node: Scalar, wide: bool) -> str:
-        _, place, last = node.arguments
-        if place is node.scope.row:
-            return self._load(node, f"i32 {self._row}", wide)
-        # Lanes beyond the last row, and runs that have stopped, may ask for any place.
-        index = self._instruction("min", np.dtype(np.uint32), wide, self._name(place, wide), self._name(last, wide))
-        return self._load(node, f"{self._type(INDEX, wide)} {index}", wide, is_scattered=wide)
-
-    def _field(self, node: Scalar, wide: bool) -> str:
-        """Each lane reads several numbers of its record at once, which are then unzipped. A gather is far slower."""
-        address, place, last, size, number = node.arguments
-        width, together = self.lanes.width, min(self.lanes.width, _READ_TOGETHER)
-        if (address, place, int(number.value)) in self._derived:
-            return self._derived[address, place, int(number.value)]
-        index = self._instruction("min", np.dtype(np.uint32), wide, self._name(place, wide), self._name(last, wide))
-        if not wide:
-            before = self._let(f"mul i32 {index}, {size.value}")
-            return self._load(node, f"i32 {self._let(f'add i32 {before}, {number.value}')}", False)
-        element, first = _element(node.dtype), int(number.value) // together * together
-        for lane in range(width):
-            if (address, place, -1 - lane) not in self._derived:
-                own = self._let(f"extractelement {self._type(INDEX, True)} {index}, i32 {lane}")
-                start = self._let(f"inttoptr i64 {self._name(address, False)} to ptr")
-                self._derived[address, place, -1 - lane] = self._let(
-                    f"getelementptr [{size.value} x {element}], ptr {start}, i32 {own}"
-                )
-        pointers = [
-            self._let(f"getelementptr {element}, ptr {self._derived[address, place, -1 - lane]}, i32 {first}")
-            for lane in range(width)
-        ]
-        parts, length = (
-            [self._let(f"load <{together} x {element}>, ptr {pointer}, align 1") for pointer in pointers],
-            together,
-        )
-
-        def shuffled(order: range) -> list[str]:
-            kind, mask = f"<{length} x {element}>", ", ".join(f"i32 {entry}" for entry in order)
-            pairs = zip(parts[::2], parts[1::2], strict=True)
-            return [self._let(f"shufflevector {kind} {a}, {kind} {b}, <{len(order)} x i32> <{mask}>") for a, b in pairs]
-
-        while length < width:
-            parts, length = shuffled(range(2 * length)), 2 * length
-        for _ in range(together.bit_length() - 1):
-            parts = shuffled(range(0, 2 * width, 2)) + shuffled(range(1, 2 * width, 2))
-        self._derived.update(((address, place, k), part) for k, part in enumerate(parts, first))
-        return parts[int(number.value) - first]
-
-    def _store(self, value: Scalar, address: Scalar, index: str, wide: bool) -> None:
-        stored = np.dtype(np.uint8) if value.dtype == BOOL else value.dtype
-        name = self._cast(self._name(value, wide), value.dtype, stored, wide)
-        self.lines.append(
-            f"store {self._type(stored, wide)} {name}, ptr {self._pointer(address, stored, f'i64 {index}')}, align 1"
-        )
-
-    def _libm(self, node: Scalar, wide: bool) -> str:
-        needed, otherwise, *given = (self._name(item, wide) for item in node.arguments)
-        kind, element = self._type(node.dtype, wide), _element(node.dtype)
-        function = node.value + "f" * (element == "float")
-        self.declared[function] = f"declare {element} @{function}({', '.join([element] * len(given))})"
-        if not self._is_general and not node.arguments[0].is_constant:
-            if node.arguments[0] not in self._checked:
-                after = self._new_label()
-                self.lines.append(f"br i1 {self._any(needed, wide)}, label %stop, label {after}, !prof !0")
-                self._label(after)
-                self._checked.add(node.arguments[0])
-            return otherwise
-        before, slow, after = self._block, self._new_label(), self._new_label()
-        self.lines.append(f"br i1 {self._any(needed, wide)}, label {slow}, label {after}, !prof !0")
-        self._label(slow)
-        if wide:
-            (lane, found), head = self._begin([("i32", "0"), (kind, "poison")])
-            given = [self._let(f"extractelement {kind} {name}, i32 {lane}") for name in given]
-        exact = self._let(f"call {element} @{function}({', '.join(f'{element} {name}' for name in given)})")
-        if wide:
-            found, following = (
-                self._let(f"insertelement {kind} {found}, {element} {exact}, i32 {lane}"),
-                self._let(f"add i32 {lane}, 1"),
-            )
-            self._end(head, [following, found], self._let(f"icmp slt i32 {following}, {self.lanes.width}"))
-            exact = self._select(needed, found, otherwise, node.dtype, wide)
-        last = self._block
-        self.lines.append(f"br label {after}")
-        self._label(after)
-        return self._let(f"phi {kind} [{otherwise}, {before}], [{exact}, {last}]")
+    def _from_libm(self, node: Scalar) -> Value:
+        needed, otherwise, *given = (self._value(item, self._is_wide(node)) for item in node.arguments)
+        if self._is_general or node.arguments[0].is_constant:
+            return self.code.from_libm(node.value, needed, otherwise, given)
+        if ("checked", node.arguments[0]) not in self._derived:
+            after = self._derived["checked", node.arguments[0]] = self.code.new_label()
+            self.code.branch(needed, "stop", after, after, is_rare=True)
+        return otherwise

@@ -1,6 +1,7 @@
 """The native back end's side of the seam."""
 
 import math
+import os
 import threading
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache, partial
@@ -28,7 +29,7 @@ class Native:
     @staticmethod
     @cache
     def is_available() -> bool:
-        return machine.host().architecture in ARCHITECTURES and machine.host().has_fma
+        return os.name == "posix" and machine.host().architecture in ARCHITECTURES and machine.host().has_fma
 
     def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
         """A call raises `Unsupported` if the kernel cannot be lowered."""
@@ -50,7 +51,8 @@ class _Compiled:
         self._mapped = [[axis == 0 for axis in axes] for axes in zip(*in_axes, strict=True)]
 
     def __call__(self, *given: Any) -> Any:
-        (leaves, structure), types, tile, names = jax.tree.flatten(given), [], (), dict[int, str]()
+        structure: Any
+        (leaves, structure), types, tile, names = jax.tree.flatten(given), list[Any](), (), dict[int, str]()
         leaves = [leaf if hasattr(leaf, "dtype") else np.asarray(leaf) for leaf in leaves]
         for tree, mapped in zip(structure.children(), self._mapped, strict=True):
             level, outer = 1 if mapped[0] else 2 * any(mapped), sum(mapped)
@@ -69,8 +71,7 @@ class _Compiled:
     def _built(self, structure: Any, types: list[Any]) -> Program | str:
         with jax.enable_x64(self._is_double):
             arguments = [
-                Argument(shape, jax.dtypes.canonicalize_dtype(dtype, allow_extended_dtype=True), level)
-                for shape, dtype, level in types
+                Argument(shape, jax.dtypes.canonicalize_dtype(dtype, True), level) for shape, dtype, level in types
             ]
             try:
                 return Program(self._function, structure, arguments)

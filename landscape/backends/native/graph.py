@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from landscape.backends.backend import Unsupported
 
 BOOL, INDEX, ADDRESS = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
+TESTS = ("lt", "le", "eq", "ne")
 _MAX_SCALARS = 60_000  # beyond which XLA's loops compile sooner
 _MODEST = (1e-8, 16)
 _numbers = count()
@@ -50,9 +51,6 @@ def _operator(operation: str, swapped: bool = False) -> Callable[["Scalar", Any]
 
 
 class Scalar:
-    __slots__ = ("arguments", "dtype", "is_constant", "number", "operation", "passes", "per_row", "per_run", "scope")
-    __slots__ += ("value",)  # type: ignore[assignment]
-
     def __init__(
         self,
         operation: str,
@@ -131,8 +129,7 @@ def apply(operation: str, *arguments: Scalar, value: Any = None) -> Scalar:
             constants + argument.is_constant,
         )
     if (found := scope.known.get(key := (operation, value, arguments))) is None:
-        is_test = operation in ("lt", "le", "eq", "ne")
-        dtype = value if isinstance(value, np.dtype) else BOOL if is_test else arguments[-1].dtype
+        dtype = value if isinstance(value, np.dtype) else BOOL if operation in TESTS else arguments[-1].dtype
         found = scope.known[key] = (
             (_folded(operation, arguments, dtype) if constants == len(arguments) else None)
             or _simplified(operation, *arguments)

@@ -1,6 +1,7 @@
 """Reading a jaxpr into a graph: its calls, loops and branches, and the memory that it reads and writes."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,31 +20,43 @@ _CALLS = ("jit", "pjit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom
 Arrays = list[np.ndarray]
 
 
-class Graph(NamedTuple):
-    """Its slots hold the `HEADER`, the `lengths`, and then an address and a stride for each input, table and output."""
+class Slot(IntEnum):
+    """The first of a kernel's arguments. Then come the axes' `lengths`, and then an address and a stride for each
+    input, each output and each table."""
 
+    RUNS = 0
+    LANES = 1
+    """In each row of the tile."""
+    SCRATCH = 2
+    COLUMN_BYTES = 3
+
+
+class Output(NamedTuple):
+    address: Scalar
+    value: Scalar
+    rows: Scalar | None
+    """If it lies along a long axis."""
+
+
+class Graph(NamedTuple):
     axes: Axes
-    outputs: list[tuple[Scalar, Scalar, Scalar | None]]
-    """Where each number goes, and for one along a long axis, that axis's length."""
+    outputs: list[Output]
     tables: Arrays
     """The long constants."""
-
-
-HEADER = ("runs", "lanes in a row of the tile", "address of the scratch columns", "bytes in each")
 
 
 def lower(closed: Any, levels: Sequence[int], max_short: int) -> Graph:
     """An input's level is 0 if all runs share it, 1 if each has its own, and 2 if a row of the tile shares it."""
     scope, inputs = Scope(), [variable.aval for variable in closed.jaxpr.invars]
     sizes = dict.fromkeys(size for aval in inputs for size in aval.shape if not isinstance(size, int))
-    lengths = {size: _slot(scope, len(HEADER) + k).astype(INDEX) for k, size in enumerate(sizes)}
+    lengths = {size: _slot(scope, len(Slot) + k).astype(INDEX) for k, size in enumerate(sizes)}
     lowering = _Lowering(Axes(scope, max(max_short, _MIN_LONG - 1), lengths), len(inputs) + len(closed.out_avals))
     with np.errstate(all="ignore"):
         results = lowering.program(
             closed, [lowering.read(*item) for item in zip(range(len(inputs)), inputs, levels, strict=True)]
         )
         outputs = [
-            (address, value, next(map(lowering.axes.index, filter(lowering.axes.is_long, aval.shape)), None))
+            Output(address, value, next(map(lowering.axes.index, filter(lowering.axes.is_long, aval.shape)), None))
             for number, (aval, result) in enumerate(zip(closed.out_avals, results, strict=True), len(inputs))
             for address, value in zip(lowering.addresses(number, aval).flat, result.flat, strict=True)
         ]
@@ -68,7 +81,7 @@ class _Lowering:
         """Of each number of an array. Beyond it in memory lie its values for the other runs, or the other rows."""
         _checked(aval.dtype)
         scope, held = self.axes.scope, self.axes.held(aval.shape)
-        first, stride = (_slot(scope, len(HEADER) + len(self.axes.lengths) + 2 * number + k) for k in (0, 1))
+        first, stride = (_slot(scope, len(Slot) + len(self.axes.lengths) + 2 * number + k) for k in (0, 1))
         count = int(np.prod(held))
         first = first + Scalar("tile row", ADDRESS, scope) * stride * count if level == 2 else first
         return np.array([first + stride * k for k in range(count)], object).reshape(held)
@@ -165,7 +178,7 @@ class _Lowering:
                 map(partial(counted, iteration), carries, initial, step.invars[stepped - tested :], step.outvars)
             )
             [goes_on] = self.program(settings["cond_jaxpr"], [*operands[:tested], *carries])
-            return goes_on[()], self.program(settings["body_jaxpr"], [*operands[tested:stepped], *carries])
+            return goes_on.item(), self.program(settings["body_jaxpr"], [*operands[tested:stepped], *carries])
 
         return self._loop(initial, body)
 
@@ -200,7 +213,7 @@ class _Lowering:
 
     def _cond(self, equation: Any, operands: Arrays) -> Arrays:
         """Each branch is a loop of one step for the runs that take it, and so is skipped if none does."""
-        which, branches = operands[0][()], equation.params["branches"]
+        which, branches = operands[0].item(), equation.params["branches"]
         if which.is_constant:
             return self.program(branches[which.value], operands[1:])
         avals = [item.aval for item in equation.outvars]

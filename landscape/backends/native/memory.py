@@ -27,7 +27,8 @@ class Port:
         self.long_axis = next((axis for axis, size in enumerate(aval.shape) if axes.is_long(size)), None)
         self.holds_records = axes.holds_records(aval) and not level
         size = None if self.long_axis is None else aval.shape[self.long_axis]
-        self.length, self.symbol = (None, list(axes.lengths).index(size)) if size in axes.lengths else (size, None)
+        self.length: Any = size
+        self.symbol = list(axes.lengths).index(size) if size in axes.lengths else None
 
     def given(self, leaf: Any, padded: int) -> tuple[np.ndarray, int]:
         """For a tile with so many lanes in a row. The last run fills those that are spare."""

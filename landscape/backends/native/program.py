@@ -12,7 +12,7 @@ import numpy as np
 from landscape.backends.backend import Unsupported
 from landscape.backends.native import machine
 from landscape.backends.native.assembly import Lanes, all_nodes, assemble
-from landscape.backends.native.lowering import MAX_PARAMETERS, lower
+from landscape.backends.native.lowering import MAX_PARAMETERS, Slot, lower
 from landscape.backends.native.memory import PADDING, Port, Table
 
 # Beyond so many rows, they fill the lanes of a single run as well as runs would. Runs that take different numbers of
@@ -20,13 +20,14 @@ from landscape.backends.native.memory import PADDING, Port, Table
 _MANY_ROWS, _MANY_ROWS_IF_UNEVEN = 512, 64
 _QUICK, _THOROUGH = 0, 1  # LLVM's levels. Both give the same answers, to the last bit
 _SECONDS_FOR_A_SCALAR = 4e-5  # the quick code first runs for about half of what thorough compiling will take
+_MAX_STACK = 2**21  # bytes. The quick code can keep every value on the stack
 _SYMBOLS = jax.export.SymbolicScope()
 
 
 class Argument(NamedTuple):
     shape: tuple[int | str, ...]
     """For one run. A name stands for any length."""
-    dtype: np.dtype
+    dtype: Any
     level: int
 
 
@@ -68,7 +69,8 @@ class Program:
         slots = [math.prod(padded), padded[-1], 0, 8 * (rows + PADDING), *lengths]
         for array, stride in (*inputs, *outputs, *self._tables):
             slots += array.ctypes.data, stride
-        self._run(lanes, np.array(slots, np.int64))
+        if slots[Slot.RUNS]:
+            self._run(lanes, np.array(slots, np.int64))
         returned = [port.returned(array, tile[-1]) for port, (array, _) in zip(self._outputs, outputs, strict=True)]
         return jax.tree.unflatten(self._structure, returned)
 
@@ -81,14 +83,15 @@ class Program:
 
     def _run(self, lanes: Lanes, slots: np.ndarray) -> None:
         """Rare cases, such as huge angles, would slow all the others. So code for them is made once one is met."""
-        effort, done = _THOROUGH if self._spent > _SECONDS_FOR_A_SCALAR * self._size else _QUICK, 0
+        is_bulky = not lanes.are_rows and self._size * lanes.width * self._itemsize > _MAX_STACK
+        effort, done = _THOROUGH if is_bulky or self._spent > _SECONDS_FOR_A_SCALAR * self._size else _QUICK, 0
         for is_general in (False, True):
             function, columns = self._machine_code(lanes, effort, is_general)
-            scratch, began = np.empty(columns * slots[3], np.uint8), time.perf_counter()
-            slots[2] = scratch.ctypes.data
+            scratch, began = np.empty(columns * slots[Slot.COLUMN_BYTES], np.uint8), time.perf_counter()
+            slots[Slot.SCRATCH] = scratch.ctypes.data
             done = function(slots.ctypes.data, done)
             self._spent += time.perf_counter() - began
-            if done >= slots[0]:
+            if done >= slots[Slot.RUNS]:
                 return
 
     def _machine_code(self, lanes: Lanes, effort: int, is_general: bool) -> tuple[Callable[[int, int], int], int]:

@@ -154,6 +154,10 @@ def test_a_function_of_rows(name, rows):
     )
 
 
+def test_no_runs_give_no_results():
+    assert natively(jnp.sin, np.zeros((0, 3))).shape == (0, 3)
+
+
 def test_these_try_every_primitive():
     calls = [(function, (1.0, 1.0)) for function in OF_FLOATS.values()]
     calls += [(getattr(lax, name), (1, 1)) for name in OF_INTEGERS] + [(jnp.invert, (1,))]
