@@ -326,7 +326,7 @@ cli.main()
 
 
 @pytest.mark.slow
-def test_a_second_command_compiles_nothing(tmp_path, monkeypatch):
+def test_a_second_command_on_xla_compiles_nothing(tmp_path, monkeypatch):
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
     monkeypatch.chdir(tmp_path)
     code = f"""
@@ -337,13 +337,42 @@ import jax
 events = []
 jax.monitoring.register_event_listener(lambda event, **_: events.append(event.split("/")[-1]))
 atexit.register(lambda: print(events.count("compile_requests_use_cache"), events.count("cache_hits")))
-sys.argv[1:] = "basins {QUICK} -o map.nc".split()
+sys.argv[1:] = "basins {QUICK} --backend xla -o map.nc".split()
 main.main()
 """
     first, second = (python(code).splitlines() for _ in range(2))
     asked, found = map(int, second[-1].split())
     assert asked == found > int(first[-1].split()[1])
     assert first[:-1] == second[:-1]
+
+
+def test_a_helper_process_draws_the_same_figure_and_a_search_loads_no_library_that_it_does_not_need(landscape):
+    Path("decay.csv").write_text("".join(f"{t},{3 * np.exp(-t / 2) + 0.01 * (-1) ** t}\n" for t in range(14)))
+    command = "basins decay.csv --model a*exp(-x/tau) -o"
+    code = f"""
+import psutil, sys
+from landscape.cli.main import run
+status = run("{command} there.png".split(), is_alone=True)
+slow = {{"matplotlib", "scipy.stats", "scipy.spatial", "zarr", "openpyxl"}}
+print(status, psutil.Process().children(), slow & sys.modules.keys())
+"""
+    assert python(code).splitlines()[-1] == "0 [] set()"
+    landscape(f"{command} here.png")
+    assert Path("there.png").read_bytes() == Path("here.png").read_bytes()
+
+
+def test_a_figure_that_the_helper_cannot_draw_is_refused_with_its_cause(tmp_path, capsys):
+    arguments = ["basins", *QUICK.split(), "--colour", "mauve", "-o", str(tmp_path / "map.png")]
+    assert run(arguments, is_alone=True) == 2
+    assert "mauve" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_long_work_shows_its_progress_in_a_pipe(landscape, monkeypatch):
+    monkeypatch.setattr("landscape.progress.SECONDS_BETWEEN_LINES", 0)
+    said = landscape(f"basins {QUICK} --json -o map.nc")
+    assert "Testing starts: 100%" in said.err
+    assert json.loads(said.out)["minima"]
 
 
 def test_a_refined_map(landscape):
@@ -373,7 +402,9 @@ def test_a_narrow_encoding_and_a_damaged_cache(tmp_path, monkeypatch):
 
     def grid(model):
         command = [sys.executable, "-m", "landscape", "grid", "--model", model, "--vary", "a=0,1", "--bound", "a=0:2"]
-        done = subprocess.run([*command, "-o", tmp_path / "grid.nc"], capture_output=True, check=True)
+        done = subprocess.run(
+            [*command, "--backend", "xla", "-o", tmp_path / "grid.nc"], capture_output=True, check=True
+        )
         assert done.stderr.count(b"\n") == 1
         return done.stdout
 

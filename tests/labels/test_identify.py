@@ -1,9 +1,14 @@
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import xarray as xr
+from scipy.sparse.csgraph import connected_components
 from support import MOMENTUM, SINUSOID_MINIMA, X, Y, himmelblau, square, surface
 
 import landscape as ls
+from landscape.labels import certify, labeller
 from landscape.results.identify import CandidateMinima, identify
 from landscape.sweep.tiles import rows_of
 
@@ -91,3 +96,32 @@ def test_copies_are_merged_for_a_bare_loss_on_data(data):
 def test_data_that_only_weights_the_loss_merges_nothing():
     problem = ls.Problem(lambda p, w: w.mean() * himmelblau(p["u"], p["v"]), {"u": 0, "v": 0}, np.linspace(1, 2, 20))
     assert ls.basins(problem, square(5, 4)).sizes["minimum"] == 4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cells_are_joined_as_a_search_of_their_graph_joins_them(seed):
+    cells = np.unique(np.random.default_rng(seed).integers(0, (30, 12, 4), (150, 3)), axis=0).astype(float)
+    touch = (np.abs(cells[:, None] - cells) <= 1).all(axis=2)
+    count, expected = connected_components(touch)
+    none = np.zeros(len(cells))
+    minima, found = identify([CandidateMinima(cells, cells, none, cells > 99, none)])
+    assert len(minima.loss) == count > 5
+    np.testing.assert_array_equal(found[:, None] == found, expected[:, None] == expected)
+
+
+@pytest.mark.parametrize("descent", [ls.Descent("lm"), ls.Descent("sgd", 0.02, momentum=0.9)], ids=["lm", "momentum"])
+def test_each_distinct_end_is_certified_once_with_the_same_labels(descent, monkeypatch):
+    job, flows, real = (
+        partial(ls.basins, ls.sinusoid(), {"b": np.linspace(0.7, 2.4, 600)}, descent, threads=1),
+        [],
+        certify.follow_flow,
+    )
+    monkeypatch.setattr(
+        certify, "follow_flow", lambda own, points, *more: flows.append(len(points)) or real(own, points, *more)
+    )
+    shared, few = job(), sum(flows)
+    monkeypatch.setattr(labeller, "_STOPPED", -1)
+    alone = job()
+    assert few < 400 < 600 <= sum(flows) - few
+    xr.testing.assert_equal(shared[["basin", "status"]], alone[["basin", "status"]])
+    np.testing.assert_allclose(shared.minimum_params, alone.minimum_params, atol=1e-9)

@@ -157,7 +157,7 @@ def test_a_minimum_far_down_a_level_valley_is_no_runaway():
     assert json.loads(result.settings)["lowest"]["params"]["u"] == pytest.approx(1e4, rel=1e-3)
 
 
-@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize("offset", [0, 1e9, 1e10])
 @pytest.mark.further(after=1)
 def test_asymptotes_are_no_minima(offset):
     problem = ls.curve("a*exp(-x/tau) + k", X, 5 * np.exp(-X / 2) + 0.04 * NOISE + offset)

@@ -88,6 +88,12 @@ def test_a_run_that_stops_to_the_last_bit_costs_no_more(tiles_run):
     assert (ends.steps, *ends.final_params) == pytest.approx((2 * 10**9, 2, 3))
 
 
+def test_a_line_search_that_has_come_to_rest_takes_no_more_steps(tiles_run):
+    ends = ls.descend(ls.open_problem("himmelblau"), {"x": [2], "y": [1]}, ls.Descent("lbfgs", steps=1000))
+    assert max(tiles_run) < 100
+    assert (ends.steps.item(), *ends.final_params.values.ravel()) == pytest.approx((1000, 3, 2))
+
+
 def test_a_cycle_and_a_slow_slide_are_not_taken_for_rest():
     cycle = ls.descend(surface(lambda u, v: u * u + v * v), {}, ls.Descent("sgd", 1.0, steps=1001))
     assert cycle.final_params.values.tolist() == [-1, -1]

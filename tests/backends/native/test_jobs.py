@@ -97,7 +97,7 @@ def test_an_optimiser_takes_the_same_steps(name):
 @pytest.mark.parametrize("descent", [ls.Descent("sgd", 0.05, momentum=0.9), ls.Descent("lm")], ids=["momentum", "lm"])
 def test_labels_differ_only_at_boundaries(descent):
     problem, axes = (
-        ls.curve("a*cos(b*x)/(1 + (k*x)^2)", X, Y, {"k": 0.3}),
+        ls.curve("a*cos(b*x)/(1 + k*x)", X, np.cos(1.5 * X) + Y).fix(k=0.05),
         {"a": np.linspace(0.3, 2, 24), "b": np.linspace(0.5, 5, 96)},
     )
     ours, theirs = (
