@@ -36,7 +36,7 @@ _MEANINGS = {
     Status.FLAT: "stopped on a plateau",
     Status.RUNAWAY: "the loss levels off while parameters grow without end",
     Status.DIVERGED: "blew up, or the loss falls without bound",
-    Status.UNRESOLVED: "had not come to rest in any one basin",
+    Status.UNRESOLVED: "could not be placed in any one basin",
     Status.STALLED: "the optimiser rests away from any minimum of the loss",
 }
 
