@@ -34,11 +34,24 @@ class Backend(Protocol):
     name: str
     pads_tiles: bool
     """Whether a tile must be full, since each shape is compiled afresh."""
+    repacks: bool
+    """Whether it pays to bring a tile's state to the host, and pack its unfinished runs with those of others."""
     seconds_per_call: float
     """A call cannot be interrupted, so it should last no longer."""
 
-    def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
-        """`kernel(static, ...)` in this precision, vmapped once for each `in_axes`, innermost first."""
+    def compile(
+        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+    ) -> Callable[..., Any]:
+        """`kernel(static, ...)` in this precision, vmapped once for each `in_axes`, innermost first.
+
+        A result that `stays` on the device may be read only through `fetch` and `all`.
+        """
+
+    def fetch(self, tree: Any) -> Any:
+        """As NumPy's arrays."""
+
+    def all(self, flags: Any) -> bool:
+        """It waits for them to be computed."""
 
     def put(self, tree: Any, dtype: DTypeLike, any_rows: bool = False) -> Any:
         """A copy for kernels of this precision. With `any_rows`, they can be traced without its number of rows."""

@@ -38,10 +38,19 @@ _REPEATABLE = {"xla_gpu_deterministic_ops": True}
 class XlaCpu:
     name = "xla"
     pads_tiles = True
+    repacks = True
     seconds_per_call = 0.1
 
-    def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
+    def compile(
+        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+    ) -> Callable[..., Any]:
         return _compiled(kernel, static, dtype, in_axes, _GUARDED)
+
+    def fetch(self, tree: Any) -> Any:
+        return jax.tree.map(np.asarray, tree)
+
+    def all(self, flags: Any) -> bool:
+        return bool(np.asarray(flags).all())
 
     def put(self, tree: Any, dtype: DTypeLike, any_rows: bool = False) -> Any:
         with jax.enable_x64(np.dtype(dtype) == np.float64):
@@ -74,10 +83,23 @@ class XlaAccelerator:
 
     name = "xla"
     pads_tiles = True
+    repacks = False  # a step takes about as long however few of a tile's runs take it
     seconds_per_call = 0.4  # with the wait for other threads' calls
 
-    def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
-        return partial(on_owner, _fetched, _compiled(kernel, static, dtype, in_axes, _REPEATABLE))
+    def compile(
+        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+    ) -> Callable[..., Any]:
+        function, finish = (
+            _compiled(kernel, static, dtype, in_axes, _REPEATABLE),
+            jax.block_until_ready if stays else jax.device_get,
+        )
+        return partial(on_owner, lambda *arguments: finish(function(*arguments)))
+
+    def fetch(self, tree: Any) -> Any:
+        return on_owner(jax.device_get, tree)
+
+    def all(self, flags: Any) -> bool:
+        return bool(on_owner(lambda: jax.device_get(flags.all())))
 
     def put(self, tree: Any, dtype: DTypeLike, any_rows: bool = False) -> Any:
         with jax.enable_x64(np.dtype(dtype) == np.float64):
@@ -120,12 +142,6 @@ def _smallest_memory() -> int:
 
 def _room() -> int:
     return _smallest_memory() // _BYTES_PER_NUMBER
-
-
-def _fetched(function: Callable[..., Any], *arguments: Any) -> Any:
-    results = function(*arguments)
-    jax.device_get(results)  # an array keeps its copy on the host, so later reads leave the device alone
-    return results
 
 
 def _compiled(

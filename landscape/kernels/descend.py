@@ -57,8 +57,11 @@ def begin(method: Method, start: tuple[jax.Array, dict[str, jax.Array]], setting
 
 def advance(
     method: Method, run: Run, page: jax.Array | None, shared: tuple[Setting, jax.Array]
-) -> tuple[Run, jax.Array]:
-    """Take the steps from `first` to `last` of a page of batches, in a run of `total`. Also give the flat position."""
+) -> tuple[Run, jax.Array, jax.Array]:
+    """Take the steps from `first` to `last` of a page of batches, in a run of `total`.
+
+    Also give the flat position, and whether further steps would change nothing.
+    """
     setting, (first, last, total) = shared
     take_step = partial(step, method, setting, page)
     if (is_done := method.spec.family.is_done) is None:
@@ -70,7 +73,8 @@ def advance(
         # The steps that it has no need to take count as finite.
         has_just_ended = is_done(run.state) & (taken > first) & (run.finite_steps > 0)
         run = run._replace(finite_steps=run.finite_steps + jnp.where(has_just_ended, total - taken, 0))
-    return run, method.objective.layout.flatten(run.position)
+    position = method.objective.layout.flatten(run.position)
+    return run, position, jnp.isnan(position).any() | (is_done(run.state) if is_done else False)
 
 
 def step(method: Method, setting: Setting, page: jax.Array | None, index: jax.Array, run: Run) -> Run:

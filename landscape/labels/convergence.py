@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from landscape.planning.plan import Plan
-from landscape.sweep.descender import Paths
+from landscape.sweep.recorder import Paths
 from landscape.sweep.stepping import Runs
 
 WATCHED = 200  # steps at which the loss is read, a few per cent apart

@@ -7,6 +7,7 @@ import numpy as np
 
 from landscape.kernels import settle
 from landscape.kernels.settle import NO_CHANGE, STILL, FlowClock
+from landscape.kernels.stopping import StoppingCriterion
 from landscape.labels.certify import Certifier
 from landscape.labels.convergence import WATCHED, cost_to_converge, spread_steps
 from landscape.labels.credit import FULL_PATIENCE, SOME_PATIENCE, Credit, clock_for
@@ -19,10 +20,10 @@ from landscape.optimisers.families import MAX_DEFAULT_STEPS, next_steps
 from landscape.planning.plan import Plan
 from landscape.planning.scales import measure_penalty
 from landscape.results.status import Status
-from landscape.sweep.descender import Descender, Paths
+from landscape.sweep.descender import Descender
 from landscape.sweep.executor import Rows
+from landscape.sweep.recorder import Paths
 from landscape.sweep.stepping import Runs
-from landscape.sweep.stopping import StoppingCriterion
 from landscape.sweep.tiles import joined, rows_of, set_rows
 
 _HUGE = 1e6  # times its start's size, or its first loss's height, beyond which a run has blown up

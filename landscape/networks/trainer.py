@@ -60,5 +60,7 @@ class Trainer:
 class _Watcher(RunStepper):
     look: Look
 
-    def observe(self, state: TileState, runs: np.ndarray, step: int) -> None:
-        self.look(step, state.position[0], np.asarray(state.run.finite_steps)[0])
+    def observe(self, state: TileState, runs: np.ndarray, step: int) -> TileState:
+        position, finite_steps = self.backend.fetch((state.position, state.run.finite_steps))
+        self.look(step, position[0], finite_steps[0])
+        return state

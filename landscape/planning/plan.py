@@ -8,6 +8,7 @@ import numpy as np
 
 from landscape.errors import InputError
 from landscape.kernels.settle import Scales, rounding_at
+from landscape.kernels.stopping import StoppingCriterion
 from landscape.planning.precision import Probe, descent_precision, probe_rounding
 from landscape.planning.run_spec import PROBE_SIZE, RunSpec
 from landscape.planning.scales import measure_scales, unit_scales
@@ -20,7 +21,6 @@ from landscape.sweep.executor import Rows
 from landscape.sweep.minimise import follow_flow
 from landscape.sweep.starts import sweep_settings
 from landscape.sweep.stepping import Runs
-from landscape.sweep.stopping import StoppingCriterion
 from landscape.sweep.tiles import rows_of
 
 MAX_FREE_PARAMETERS = 200  # settling needs a dense Hessian at every step

@@ -1,39 +1,25 @@
 """Many runs of an optimiser, sampled on the way."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from landscape.backends.backend import Task
 from landscape.kernels.descend import Method
+from landscape.kernels.stopping import StoppingCriterion
 from landscape.optimisers.batches import Batching
 from landscape.optimisers.spec import OptimizerSpec
 from landscape.sweep.driver import drive
 from landscape.sweep.evaluator import Evaluator, with_fallback
-from landscape.sweep.stepping import Runs, RunStepper, TileState, setting_for
-from landscape.sweep.stopping import FIRST_DONE_CHECK, FIRST_REST_CHECK, StoppingCriterion, Track, check_steps
+from landscape.sweep.recorder import Paths, Recorder
+from landscape.sweep.stepping import Runs, setting_for
 from landscape.sweep.supervision import StepCounter
 from landscape.sweep.tiles import rows_of, set_rows
 
 _LANES = 32  # in a row of a tile whose rows have different seeds
 _MAX_PAGE_ROWS = 2**22  # of the data, shuffled for all the seeds of a tile together
 _DESCENT_SHARE = 0.8  # of a block's progress
-
-
-class Paths(NamedTuple):
-    params: np.ndarray
-    """By run, sample and parameter."""
-    finite_steps: np.ndarray
-    trials: np.ndarray
-    """By run and sample: the gradients that line searches had tried by then."""
-
-    @staticmethod
-    def blank(starts: np.ndarray, samples: int) -> "Paths":
-        params = np.repeat(starts[:, None], samples, axis=1)
-        return Paths(params, np.zeros(len(starts), np.int32), np.zeros(params.shape[:2], np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,57 +96,9 @@ class Descender:
         method = Method(evaluator.objective, self.spec, Batching(evaluator.rows, size) if size else None)
         setting = setting_for(evaluator, self.scale, self.loss_scale, steps, self.dtype)
         scaled, stopping = runs._replace(start=runs.start / self.scale), None if size else self.stopping
-        recorder = _Recorder(
+        recorder = Recorder(
             evaluator.backend, method, setting, scaled, self.tile_shape(size), counter, samples, stopping
         )
         drive(recorder, len(runs.steps), recorder.stops, recorder.checks, evaluator.pace())
         with np.errstate(over="ignore"):
             return recorder.paths._replace(params=recorder.paths.params * self.scale)
-
-
-@dataclass(eq=False)
-class _Recorder(RunStepper):
-    """Keeps the samples of each run, and drops it once it has finished."""
-
-    samples: np.ndarray
-    stopping: StoppingCriterion | None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        starts, family = self.starts[0], self.method.spec.family
-        self.paths, self._places = Paths.blank(starts, len(self.samples)), defaultdict[int, list[int]](list)
-        for place, step in enumerate(self.samples.tolist()):
-            self._places[step].append(place)
-        first_check = FIRST_DONE_CHECK if family.is_monotone else FIRST_REST_CHECK
-        self.checks = check_steps(first_check, self.steps) if family.is_done or self.stopping else []
-        self._steps_before: list[int] = []
-        if self.stopping:  # it judges by the last two positions
-            self._steps_before = [check - 1 for check in self.checks]
-            self._track, self._before = Track(starts.copy(), np.zeros_like(starts)), starts.copy()
-        self.stops = [*self._places, *self._steps_before]
-
-    def observe(self, state: TileState, runs: np.ndarray, step: int) -> None:
-        for place in self._places[step]:
-            self.paths.params[runs, place] = state.position
-            if state.run.trials is not None:
-                self.paths.trials[runs, place] = state.run.trials
-        if step in self._steps_before:
-            self._before[runs] = state.position
-        if step == self.steps:
-            self.paths.finite_steps[runs] = state.run.finite_steps
-
-    def finished(self, state: TileState, runs: np.ndarray, first: int, last: int) -> np.ndarray:
-        run, position = state
-        if self.stopping:
-            ends, momentum = (self._before[runs], position), self.runs.momentum[runs]
-            done, track = self.stopping.judge(
-                rows_of(self._track, runs), *ends, momentum, last - first, self.steps - last
-            )
-            set_rows(self._track, runs, track)
-        else:
-            done = np.asarray(self.method.spec.family.is_done(run.state))  # type: ignore[misc]
-        done = done | (run.finite_steps < last) & np.isnan(position).any(axis=1)
-        self.paths.params[np.ix_(runs[done], self.samples > last)] = position[done, None]
-        self.paths.finite_steps[runs[done]] = np.where(run.finite_steps == last, self.steps, run.finite_steps)[done]
-        self.counter.spend((self.steps - last) * int(done.sum()))
-        return done

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
-from landscape.backends.backend import Kernel
+from landscape.backends.backend import Backend, Kernel
 from landscape.kernels import newton, settle, subgradient
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Flow, FlowClock, Scales
@@ -82,36 +81,40 @@ def _run_out(
         checks.append(min(checks[-1] + max(first_check, checks[-1] // 2), max_steps))
 
     def compute(own: Evaluator) -> None:
-        function, tile = own.backend.compile(kernel, own.objective, float, (0, None)), own.tile("flow", copies)
-        stepper = _InPlace(function, (own.data_as(), scales), states, pending, tile, own.backend.pads_tiles)
+        function, tile = (
+            own.backend.compile(kernel, own.objective, float, (0, None), stays=True),
+            own.tile("flow", copies),
+        )
+        stepper = _InPlace(
+            own.backend, function, (own.data_as(), own.backend.put(scales, float)), states, pending, tile
+        )
         drive(stepper, len(pending), [], checks, own.pace())
 
     if len(pending := np.flatnonzero(~states.done)):
         evaluator.attempt(compute)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class _InPlace(Stepper):
+    backend: Backend
     function: Callable[..., Any]
     shared: tuple[Any, Scales]
     states: Any
     pending: np.ndarray
     """The row of each run among the states."""
     tile: int
-    padded: bool
 
     def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
-        return cut(np.arange(len(runs)), self.tile, self.padded)
+        return cut(np.arange(len(runs)), self.tile, self.backend.pads_tiles)
 
     def begin(self, runs: np.ndarray) -> Any:
         return rows_of(self.states, self.pending[runs])
 
     def advance(self, state: Any, runs: np.ndarray, first: int, last: int) -> tuple[Any, int]:
-        return jax.tree.map(np.asarray, self.function(state, (*self.shared, np.int64(last - first)))), last
+        return self.function(state, (*self.shared, np.int64(last - first))), last
 
-    def is_idle(self, state: Any) -> bool:
-        return bool(state.done.all())
-
-    def finished(self, state: Any, runs: np.ndarray, first: int, last: int) -> np.ndarray:
-        set_rows(self.states, self.pending[runs], state)
+    def idle(self, state: Any) -> Any:
         return state.done
+
+    def collect(self, state: Any, runs: np.ndarray, step: int) -> None:
+        set_rows(self.states, self.pending[runs], self.backend.fetch(state))

@@ -9,6 +9,7 @@ import numpy as np
 
 from landscape.backends.backend import Backend
 from landscape.kernels.descend import Method, Run, Setting, advance, begin
+from landscape.kernels.stopping import Watch
 from landscape.optimisers.batches import Batching
 from landscape.problems.trees import cast
 from landscape.sweep.driver import Stepper
@@ -38,9 +39,13 @@ class Runs(NamedTuple):
 
 
 class TileState(NamedTuple):
+    """On the back end's device."""
+
     run: Run
-    position: np.ndarray
-    """Flat, and on the host."""
+    position: Any
+    """Flat."""
+    is_idle: Any
+    watch: Watch | None = None
 
 
 @dataclass(eq=False)
@@ -57,8 +62,8 @@ class RunStepper(Stepper):
     def __post_init__(self) -> None:
         self.dtype, self.steps = np.dtype(self.setting.loss_scale.dtype), int(self.runs.steps[0])
         self.starts, backend = cast((self.runs.start, self.runs.arguments), self.dtype), self.backend
-        self._begin = backend.compile(begin, self.method, self.dtype, (0, None), (0, None))
-        self._advance = backend.compile(advance, self.method, self.dtype, (0, None, None), (0, 0, None))
+        self._begin = backend.compile(begin, self.method, self.dtype, (0, None), (0, None), stays=True)
+        self._advance = backend.compile(advance, self.method, self.dtype, (0, None, None), (0, 0, None), stays=True)
         self._page: tuple[Any, Any] = None, None
 
     def pack(self, runs: np.ndarray) -> Iterable[np.ndarray]:
@@ -66,7 +71,7 @@ class RunStepper(Stepper):
 
     def begin(self, runs: np.ndarray) -> TileState:
         starts = rows_of(self.starts, runs)
-        return TileState(self._begin(starts, self.setting), starts[0])
+        return TileState(self._begin(starts, self.setting), starts[0], np.zeros(runs.shape, bool))
 
     def advance(self, state: TileState, runs: np.ndarray, first: int, last: int) -> tuple[TileState, int]:
         page, offset = None, 0
@@ -76,13 +81,10 @@ class RunStepper(Stepper):
             last = min(last, offset + batching.steps_per_page)
         self.counter.spend((last - first) * runs.size)
         span = np.array([first - offset, last - offset, self.steps], np.int32)
-        run, position = self._advance(state.run, page, (self.setting, span))
-        return TileState(run, np.asarray(position)), last
+        return TileState(*self._advance(state.run, page, (self.setting, span)), state.watch), last
 
-    def is_idle(self, state: TileState) -> bool:
-        is_done, position = self.method.spec.family.is_done, state.position
-        have_blown_up = np.isnan(position[0, 0]).any() and np.isnan(position).any(axis=-1).all()
-        return bool(have_blown_up or (is_done and np.asarray(is_done(state.run.state)).all()))
+    def idle(self, state: TileState) -> Any:
+        return state.is_idle
 
     def _pages(self, batching: Batching, seeds: np.ndarray, number: int) -> jax.Array:
         if self._page[0] != (key := (seeds.tobytes(), number)):

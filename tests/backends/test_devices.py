@@ -11,6 +11,7 @@ import numpy as np
 import optax
 import pytest
 import xarray as xr
+from jax._src.array import ArrayImpl
 
 import landscape as ls
 from landscape.backends import xla
@@ -70,6 +71,40 @@ def test_a_few_runs_leave_the_accelerator_for_the_cpu(monkeypatch):
     )
     assert [settings(result)["descent"]["backend"] for result in (few, many)] == ["native", "xla"]
     np.testing.assert_allclose(few.final_params[[0, -1]], many.final_params[[0, -1]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("job", [ls.descend, ls.basins])
+def test_state_stays_on_an_accelerator_and_its_copies_do_not_grow_with_the_steps(job, monkeypatch):
+    def run(steps):
+        return job(
+            ls.sinusoid(),
+            {"b": np.linspace(0.7, 1.3, 40)},
+            ls.Descent("sgd", 0.001, momentum=0.9, steps=steps),
+            threads=1,
+        )
+
+    def counted(transfer, tree):
+        copies.append(sum(leaf.size for leaf in jax.tree.leaves(tree)))
+        return transfer(tree)
+
+    def read_by_stealth(array):
+        assert threading.current_thread().name.startswith("landscape-card")
+        return value.fget(array)
+
+    with ls.backend("xla"):
+        expected, copies, counts, value = run(40_000), [], [], ArrayImpl._value
+        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+        monkeypatch.setattr(ArrayImpl, "_value", property(read_by_stealth))
+        for name in ("device_put", "device_get"):
+            monkeypatch.setattr(jax, name, partial(counted, getattr(jax, name)))
+        for steps in (4_000, 40_000):
+            copies.clear()
+            found = run(steps)
+            counts.append([size for size in copies if size > 1])  # beside one flag from each call
+    assert counts[0] == counts[1]
+    assert len(counts[0]) < (20 if job is ls.descend else 60)
+    assert len(copies) < len(counts[1]) + 60  # the finished runs took no more calls
+    xr.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 def test_an_accelerator_is_used_by_one_thread(monkeypatch):

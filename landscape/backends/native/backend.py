@@ -25,16 +25,25 @@ class Native:
     name = "native"
     seconds_per_call = 0.1
     pads_tiles = False
+    repacks = True
 
     @staticmethod
     @cache
     def is_available() -> bool:
         return os.name == "posix" and machine.host().architecture in ARCHITECTURES and machine.host().has_fma
 
-    def compile(self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes) -> Callable[..., Any]:
+    def compile(
+        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+    ) -> Callable[..., Any]:
         """A call raises `Unsupported` if the kernel cannot be lowered."""
         with _finding:
             return _compiled(kernel, static, np.dtype(dtype) == np.float64, in_axes)
+
+    def fetch(self, tree: Any) -> Any:
+        return tree
+
+    def all(self, flags: Any) -> bool:
+        return bool(flags.all())
 
     def put(self, tree: Any, dtype: DTypeLike, any_rows: bool = False) -> Any:
         return jax.tree.map(lambda leaf: Table(leaf, any_rows) if np.ndim(leaf) else leaf, tree)
