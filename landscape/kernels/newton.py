@@ -32,6 +32,9 @@ _NUDGE = 1e-9  # so small that the loss is a parabola over it, and large enough 
 _BOLDER = 10  # after an accepted step
 _WARIER = 30  # after a refused one
 _FORETOLD = 0.05  # of the expected gain. On a flat bottom or a tail, the gain is a fifth more
+_DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no rounding
+_SLIDES = np.geomspace(1e-10, 1e-2, TRIALS)  # of the loss's scale, that trials off a saddle aim to gain
+_MIN_CAUTION_ON_SADDLE = 1e-4  # two refusals may come before it
 _EXACT = 1e-28  # of the loss's scale: the square of a residual's rounding
 
 
@@ -101,13 +104,14 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     low, high = objective.limits[:, free]
     moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
 
-    def improved(basis: jax.Array, _: None) -> tuple[jax.Array, jax.Array]:
+    def improved(basis: jax.Array, _: None) -> tuple[jax.Array, Any]:
         hessian = jax.vmap(hvp)(basis) @ basis.T
         balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + _NOTHING * scales.loss)
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
-        return (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis, hessian
+        basis = (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis
+        return basis, (hessian, jnp.where(values[0] < -_DOWNWARD, basis[0], 0))
 
-    basis, (hessian, _) = lax.scan(improved, jnp.diag(moves), length=2)
+    basis, ((hessian, _), (downhill, _)) = lax.scan(improved, jnp.diag(moves), length=2)
     slopes, diagonal, scale = basis @ gradient, abs(jnp.diag(hessian)), loss_scale_at(loss, scales)
     lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + _NOTHING * scale)).sum(axis=1)
     steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
@@ -120,11 +124,16 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     # A family's slope and curvature are both rounding, so what is left is judged without that direction.
     left = (slopes**2 / (1 + _DAMPINGS[1] * lengths)).sum() / 2
     converged = (left <= 10 * noise + _EXACT * scale) & (gain <= noise + _EXACT * scale) & jnp.isfinite(loss)
-    caution = jnp.where(jnp.isfinite(left + loss), caution, 0)
+    # A saddle has no slope to follow, and symmetry can keep rounding from giving it one.
+    slides = converged & downhill.any() & (caution > _MIN_CAUTION_ON_SADDLE)
+    steps = jnp.where(slides, jnp.sqrt(_SLIDES * scale)[:, None] * downhill, steps)
+    caution, converged = jnp.where(jnp.isfinite(left + loss), caution, 0), converged & ~slides
     trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
     bottom = NewtonResult(point, loss, jnp.nan_to_num(noise), hessian, size, converged)
     most_noise = jnp.where(search.steps == 0, jnp.fmax(100 * noise, NO_CHANGE * scale), search.most_noise)
-    return _Search(bottom, trials, (slopes**2).sum() / 2, caution, search.steps + 1, most_noise)
+    return _Search(
+        bottom, trials, jnp.where(slides, jnp.inf, (slopes**2).sum() / 2), caution, search.steps + 1, most_noise
+    )
 
 
 def _tried(evaluate: Callable[[jax.Array], Any], search: _Search, limits: np.ndarray) -> tuple[jax.Array, jax.Array]:
@@ -133,7 +142,7 @@ def _tried(evaluate: Callable[[jax.Array], Any], search: _Search, limits: np.nda
 
     def goes_on(state: tuple[jax.Array, ...]) -> jax.Array:
         count, _, losses = state
-        is_foretold = abs(before.loss - losses[0] - search.expected) <= _FORETOLD * search.expected + before.noise
+        is_foretold = abs(before.loss - losses[0] - search.expected) - _FORETOLD * search.expected <= before.noise
         is_repeat = (
             (search.steps == 0)
             & (count > 0)
