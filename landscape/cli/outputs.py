@@ -31,6 +31,7 @@ class Destination:
 
     def write(self, result: xr.Dataset, painter: Painter | None = None, **view: Any) -> None:
         paths = self.named or self._claim()
+        painter = None if "matplotlib" in sys.modules else painter  # the user's own file may have set its style
         painted = next((path for path in paths if path.suffix.lower() in SUFFIXES and self.with_data), None)
         try:
             if painter and painted:

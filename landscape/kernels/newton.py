@@ -125,8 +125,10 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     left = (slopes**2 / (1 + _DAMPINGS[1] * lengths)).sum() / 2
     converged = (left <= 10 * noise + _EXACT * scale) & (gain <= noise + _EXACT * scale) & jnp.isfinite(loss)
     # A saddle has no slope to follow, and symmetry can keep rounding from giving it one.
-    slides = converged & downhill.any() & (caution > _MIN_CAUTION_ON_SADDLE)
-    steps = jnp.where(slides, jnp.sqrt(_SLIDES * scale)[:, None] * downhill, steps)
+    length = abs(downhill / size).max()  # over which the loss falls by about 1
+    is_curved = (length > 0) & (_SLIDES[0] * scale * length**2 < 1)
+    slides = converged & is_curved & (caution > _MIN_CAUTION_ON_SADDLE)
+    steps = jnp.where(slides, jnp.minimum(jnp.sqrt(_SLIDES * scale), 1 / length)[:, None] * downhill, steps)
     caution, converged = jnp.where(jnp.isfinite(left + loss), caution, 0), converged & ~slides
     trials = jnp.tile(point, (TRIALS, 1)).at[:, free].add(caution * jnp.nan_to_num(steps))
     bottom = NewtonResult(point, loss, jnp.nan_to_num(noise), hessian, size, converged)

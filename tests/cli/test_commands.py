@@ -3,6 +3,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import SINUSOID_MINIMA
 
 import landscape as ls
 from landscape.cli.main import run
+from landscape.cli.painter import Painter
 from landscape.planning import behaviour
 
 QUICK = "--vary b=0.4:2:9 --lr 0.01 --momentum 0.9"
@@ -361,11 +363,10 @@ print(status, psutil.Process().children(), slow & sys.modules.keys())
     assert Path("there.png").read_bytes() == Path("here.png").read_bytes()
 
 
-def test_a_figure_that_the_helper_cannot_draw_is_refused_with_its_cause(tmp_path, capsys):
-    arguments = ["basins", *QUICK.split(), "--colour", "mauve", "-o", str(tmp_path / "map.png")]
-    assert run(arguments, is_alone=True) == 2
-    assert "mauve" in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
+def test_a_figure_that_the_helper_cannot_draw_is_left_to_the_command(small_map):
+    with closing(Painter()) as painter:
+        painter.begin(small_map, Path("map.png"), {"colour": "mauve"})
+        assert painter.picture() is None
 
 
 def test_long_work_shows_its_progress_in_a_pipe(landscape, monkeypatch):
