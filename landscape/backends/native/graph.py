@@ -18,7 +18,7 @@ from landscape.backends.backend import Unsupported
 BOOL, INDEX, ADDRESS = np.dtype(bool), np.dtype(np.int32), np.dtype(np.int64)
 TESTS = ("lt", "le", "eq", "ne")
 _MAX_SCALARS = 60_000  # beyond which XLA's loops compile sooner
-_MODEST = (1e-8, 16)
+_MODEST = (1e-8, 16)  # from the inverse of any number of rows, to the factors that derivatives of powers bring
 _numbers = count()
 
 
@@ -124,10 +124,8 @@ def apply(operation: str, *arguments: Scalar, value: Any = None) -> Scalar:
         arguments = arguments[::-1]
     scope, constants = arguments[0].scope, 0
     for argument in arguments:
-        scope, constants = (
-            argument.scope if argument.scope.depth > scope.depth else scope,
-            constants + argument.is_constant,
-        )
+        scope = argument.scope if argument.scope.depth > scope.depth else scope
+        constants += argument.is_constant
     if (found := scope.known.get(key := (operation, value, arguments))) is None:
         dtype = value if isinstance(value, np.dtype) else BOOL if operation in TESTS else arguments[-1].dtype
         found = scope.known[key] = (

@@ -105,9 +105,10 @@ class _Lowering:
         if not any(map(self.axes.is_long, aval.shape)):
             return each(partial(self.axes.scope.constant, dtype=dtype), np.asarray(value, dtype))
         if id(value) not in self._closed_over:
-            self._closed_over[id(value)] = self.read(self._arrays + len(self.tables), aval, 0)
+            # The value is held too, so that no other can take its id.
+            self._closed_over[id(value)] = value, self.read(self._arrays + len(self.tables), aval, 0)
             self.tables.append(np.asarray(value, dtype))
-        return self._closed_over[id(value)]
+        return self._closed_over[id(value)][1]
 
     def program(self, closed: Any, arguments: Sequence[np.ndarray]) -> Arrays:
         jaxpr = getattr(closed, "jaxpr", closed)
