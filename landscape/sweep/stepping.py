@@ -81,7 +81,8 @@ class RunStepper(Stepper):
             last = min(last, offset + batching.steps_per_page)
         self.counter.spend((last - first) * runs.size)
         span = np.array([first - offset, last - offset, self.steps], np.int32)
-        return TileState(*self._advance(state.run, page, (self.setting, span)), state.watch), last
+        run, position, is_idle = self._advance(state.run, page, (self.setting, span))
+        return TileState(run, position, is_idle, state.watch), last
 
     def idle(self, state: TileState) -> Any:
         return state.is_idle
