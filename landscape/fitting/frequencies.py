@@ -8,6 +8,7 @@ import numpy as np
 from landscape.errors import InputError, worded
 from landscape.formulas.linear import LinearPart
 from landscape.formulas.waves import Wave
+from landscape.kernels.separable import INDEPENDENT
 from landscape.kernels.spectrum import FourierSums
 from landscape.problems.curves import columns_of, structure_of, waves_of
 from landscape.problems.problem import Problem
@@ -30,7 +31,6 @@ _EVEN = 0.95  # the window function at which the points count as a grid
 _CLEARLY_BETTER = 30  # in χ²
 _EXACTLY_EVEN = 1e-9  # but for rounding
 _RIDGE = 1e-7  # which keeps the equations solvable where the sine vanishes at every point
-_INDEPENDENT = 1e-11  # of the strongest term: a weaker direction is rounding
 _UNCHANGED = 1e-6  # of a term that does not depend on the frequency
 
 
@@ -142,7 +142,7 @@ class Scan:
         directions, sizes, _ = np.linalg.svd(
             others / np.maximum(np.abs(others).max(axis=0), 1e-290), full_matrices=False
         )
-        basis = directions[:, sizes > _INDEPENDENT * sizes[0]]
+        basis = directions[:, sizes > INDEPENDENT * sizes[0]]
         residual = weight * y - basis @ (basis.T @ (weight * y))
         x = x - (x.min() + x.max()) / 2
         strengths, total = weight * np.vstack([residual, basis.T]), (weight**2).sum()

@@ -15,7 +15,7 @@ import numpy as np
 from jax import lax
 
 from landscape.kernels.objective import Objective
-from landscape.kernels.settle import NO_CHANGE, Scales, loss_scale_at
+from landscape.kernels.settle import DOWNWARD, NO_CHANGE, Scales, loss_scale_at
 from landscape.optimisers.linalg import least_squares
 from landscape.problems.curves import LeastSquares
 
@@ -32,7 +32,6 @@ _NUDGE = 1e-9  # so small that the loss is a parabola over it, and large enough 
 _BOLDER = 10  # after an accepted step
 _WARIER = 30  # after a refused one
 _FORETOLD = 0.05  # of the expected gain. On a flat bottom or a tail, the gain is a fifth more
-_DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no rounding
 _SLIDES = np.geomspace(1e-10, 1e-2, TRIALS)  # of the loss's scale, that trials off a saddle aim to gain
 _MIN_CAUTION_ON_SADDLE = 1e-4  # two refusals may come before it
 _EXACT = 1e-28  # of the loss's scale: the square of a residual's rounding
@@ -109,7 +108,7 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
         balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + _NOTHING * scales.loss)
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
         basis = (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis
-        return basis, (hessian, jnp.where(values[0] < -_DOWNWARD, basis[0], 0))
+        return basis, (hessian, jnp.where(values[0] < -DOWNWARD, basis[0], 0))
 
     basis, ((hessian, _), (downhill, _)) = lax.scan(improved, jnp.diag(moves), length=2)
     slopes, diagonal, scale = basis @ gradient, abs(jnp.diag(hessian)), loss_scale_at(loss, scales)

@@ -10,7 +10,7 @@ import numpy as np
 from landscape.kernels.objective import Objective
 from landscape.optimisers.linalg import least_squares
 
-_INDEPENDENT = 1e-11  # a direction that is weaker than this is rounding, and must not be fitted
+INDEPENDENT = 1e-11  # a direction that is weaker than this is rounding, and must not be fitted
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def solve(model: Separable, point: tuple[jax.Array, jax.Array], data: Any) -> ja
         least_squares(
             columns / size[:, None],
             -residuals(vector, data),
-            _INDEPENDENT * jnp.sqrt(jnp.asarray(columns.shape[1], float)),
+            INDEPENDENT * jnp.sqrt(jnp.asarray(columns.shape[1], float)),
         )
         / size
     )

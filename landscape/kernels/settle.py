@@ -32,6 +32,7 @@ ROUNDING = 1e-13  # what a sum over many rows may lose
 LEVEL = 1e-6  # too little to matter to any fit
 NO_CHANGE = 1e-3 * LEVEL  # far too little, and still well above rounding
 STILL = 0.01  # of the parameters' units
+DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _SOON = 300  # lags. Momentum was seen to be thrown out of a valley only where it met its limit within 30
 
 # The flow stops once the parameters have doubled this often, each time gaining less, and last under this share of

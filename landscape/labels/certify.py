@@ -21,7 +21,6 @@ _NEAR = 0.05  # of the parameters' size: the first distance along a ray
 _LONGER = 1.7  # from one distance to the next
 _HIGHEST_POWER = 6.5  # of the distance, by which a saddle may fall
 _DISTANCES = _NEAR * _LONGER ** np.arange(16)
-_DOWNWARD = 1e-5  # with a unit diagonal, an eigenvalue below minus this is no error of the point
 _VAST = 1e15  # units
 _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straight ray is trusted for
 _NEAR_KINK = 1e-6  # units: about as close as a flow gets before it stalls
@@ -83,7 +82,7 @@ class Certifier:
         verdicts = [
             (~np.isfinite(flow.loss), Status.UNRESOLVED),
             (settle.is_bottomless(flow, scales), Status.DIVERGED),
-            (shape.is_still & (shape.least < -_DOWNWARD), Status.SADDLE),
+            (shape.is_still & (shape.least < -settle.DOWNWARD), Status.SADDLE),
             (shape.is_still & ~singular & (shape.least > weak(scales)) & ~flow.runaway, Status.MINIMUM),
         ]
         status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], DOUBTFUL).astype(np.int8)
