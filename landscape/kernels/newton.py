@@ -34,6 +34,7 @@ _WARIER = 30  # after a refused one
 _FORETOLD = 0.05  # of the expected gain. On a flat bottom or a tail, the gain is a fifth more
 _SLIDES = np.geomspace(1e-10, 1e-2, TRIALS)  # of the loss's scale, that trials off a saddle aim to gain
 _MIN_CAUTION_ON_SADDLE = 1e-4  # two refusals may come before it
+_VAST = 1e30  # times its first size
 _EXACT = 1e-28  # of the loss's scale: the square of a residual's rounding
 
 
@@ -64,12 +65,18 @@ def _blank(point: jax.Array, count: int) -> NewtonResult:
     )
 
 
+def is_vast(point: Any, first: Any, scales: Scales) -> Any:
+    """Whether a free parameter is on its way to overflow, where no valley can be judged."""
+    return ((abs(point) > _VAST * abs(first)) & (abs(point) > _VAST * scales.unit)).any(axis=-1)
+
+
 def minimise(objective: Objective, start: tuple[jax.Array, jax.Array], shared: tuple[Any, Scales]) -> NewtonResult:
     """From the best of some trial points, with the free parameters of a mask held."""
     (trials, held), (data, scales) = start, shared
 
     def goes_on(search: _Search) -> jax.Array:
         is_sound = (search.caution > _MIN_CAUTION) & (search.bottom.noise <= search.most_noise)
+        is_sound &= ~is_vast(objective.free_part(search.bottom.point), objective.free_part(trials[0]), scales)
         return ~search.bottom.converged & (search.steps < _MAX_STEPS) & is_sound
 
     endless = jnp.full((), jnp.inf, float)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from landscape.kernels import settle
-from landscape.kernels.newton import NewtonResult
+from landscape.kernels.newton import NewtonResult, is_vast
 from landscape.kernels.settle import Flow, Scales
 from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, grouped, loss_cells
 from landscape.labels.tolerances import LIKELY, SURE
@@ -135,6 +135,8 @@ class ValleyProfiler:
         )
         is_crawling = has_shrunk & ~bottoms.converged & (rest.loss[rows] - bottoms.loss > SURE * bottoms.noise)
         has_fallen = rest.loss[rows] - bottoms.loss > self.most_fall
+        free = self.evaluator.objective.free
+        is_crawling |= is_vast(bottoms.point[:, free], rest.point[rows][:, free], self.scales)
         set_rows((rest.point, rest.loss, rest.sharpness), rows, polished)
         rest.status[rows[is_crawling | has_fallen]] = Status.UNRESOLVED
         self.try_further_in(rest, rows[~is_crawling & ~has_fallen & (SURE * bottoms.noise > ALIKE * self.scales.loss)])

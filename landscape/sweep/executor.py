@@ -59,7 +59,8 @@ class Work:
         most_runs, most_bytes = backend.block_limits()
         most = max(self.tile, min(most_runs * (self.lightness if is_lasting else 1), most_bytes // self.bytes_each))
         threads, needed = execution.threads or backend.threads(), math.ceil(points / most)
-        blocks = max(_MIN_LASTING_BLOCKS, needed) if is_lasting else threads * max(2, math.ceil(needed / threads))
+        each = max(min(threads, 2), math.ceil(needed / threads))  # a second one lets a thread help a slower one
+        blocks = max(_MIN_LASTING_BLOCKS, needed) if is_lasting else threads * each
         return execution.block_size or self.tile * math.ceil(points / blocks / self.tile)
 
 
