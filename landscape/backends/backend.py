@@ -40,11 +40,18 @@ class Backend(Protocol):
     """A call cannot be interrupted, so it should last no longer."""
 
     def compile(
-        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+        self,
+        kernel: Kernel,
+        static: Hashable,
+        dtype: DTypeLike,
+        *in_axes: InAxes,
+        stays: bool = False,
+        alone: bool = False,
     ) -> Callable[..., Any]:
         """`kernel(static, ...)` in this precision, vmapped once for each `in_axes`, innermost first.
 
-        A result that `stays` on the device may be read only through `fetch` and `all`.
+        A result that `stays` on the device may be read only through `fetch` and `all`. A kernel that runs `alone` is
+        mostly called for one run at a time.
         """
 
     def fetch(self, tree: Any) -> Any:

@@ -42,7 +42,13 @@ class XlaCpu:
     seconds_per_call = 0.1
 
     def compile(
-        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+        self,
+        kernel: Kernel,
+        static: Hashable,
+        dtype: DTypeLike,
+        *in_axes: InAxes,
+        stays: bool = False,
+        alone: bool = False,
     ) -> Callable[..., Any]:
         return _compiled(kernel, static, dtype, in_axes, _GUARDED)
 
@@ -87,7 +93,13 @@ class XlaAccelerator:
     seconds_per_call = 0.4  # with the wait for other threads' calls
 
     def compile(
-        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+        self,
+        kernel: Kernel,
+        static: Hashable,
+        dtype: DTypeLike,
+        *in_axes: InAxes,
+        stays: bool = False,
+        alone: bool = False,
     ) -> Callable[..., Any]:
         function, finish = (
             _compiled(kernel, static, dtype, in_axes, _REPEATABLE),

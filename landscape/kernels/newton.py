@@ -1,6 +1,6 @@
 """Newton's method to the bottom of a valley, however ill-conditioned, with some parameters held.
 
-A Hessian loses any curvature below 1e-16 of its greatest. So it is taken twice, the second time along the first one's
+A Hessian loses any curvature below 1e-16 of its greatest. So an ill-conditioned one is taken again, along its own
 scaled eigenvectors, where the cancelling happens within the model and costs half the digits. Parameters that enter a
 formula linearly are solved for at each trial, which straightens a valley such as that of `a*exp(b*x)`.
 """
@@ -23,11 +23,12 @@ from landscape.problems.curves import LeastSquares
 _DAMPINGS = np.array([0, 1e-12, 1e-8, 1e-4, 0.1, 10, 0, 1e-12, 1e-12])
 _LENGTHS = np.array([1, 1, 1, 1, 1, 1, 0.3, 3, 7])
 TRIALS = len(_LENGTHS)
-_MAX_STEPS = 60  # a flat bottom takes a few dozen
+MAX_STEPS = 60  # a flat bottom takes a few dozen
 _EPSILON = np.finfo(float).eps
 _MIN_CAUTION = 1e-6  # four refusals in a row
 _NOTHING = 1e-30  # of a scale: it only keeps a division finite
 _MIN_EIGENVALUE = 1e-15  # with a unit diagonal, any smaller one is rounding
+_WELL_CONDITIONED = 1e-10  # any larger one has five digits, and needs no second Hessian
 _NUDGE = 1e-9  # so small that the loss is a parabola over it, and large enough to round anew
 _BOLDER = 10  # after an accepted step
 _WARIER = 30  # after a refused one
@@ -70,14 +71,14 @@ def is_vast(point: Any, first: Any, scales: Scales) -> Any:
     return ((abs(point) > _VAST * abs(first)) & (abs(point) > _VAST * scales.unit)).any(axis=-1)
 
 
-def minimise(objective: Objective, start: tuple[jax.Array, jax.Array], shared: tuple[Any, Scales]) -> NewtonResult:
+def minimise(objective: Objective, start: tuple[jax.Array, jax.Array], shared: tuple[Any, Scales, Any]) -> NewtonResult:
     """From the best of some trial points, with the free parameters of a mask held."""
-    (trials, held), (data, scales) = start, shared
+    (trials, held), (data, scales, most_steps) = start, shared
 
     def goes_on(search: _Search) -> jax.Array:
         is_sound = (search.caution > _MIN_CAUTION) & (search.bottom.noise <= search.most_noise)
         is_sound &= ~is_vast(objective.free_part(search.bottom.point), objective.free_part(trials[0]), scales)
-        return ~search.bottom.converged & (search.steps < _MAX_STEPS) & is_sound
+        return ~search.bottom.converged & (search.steps < most_steps) & is_sound
 
     endless = jnp.full((), jnp.inf, float)
     first = _Search(_blank(trials[0], len(held)), trials, endless, jnp.ones(()), jnp.zeros((), int), endless)
@@ -110,14 +111,7 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     low, high = objective.limits[:, free]
     moves = size * ~(held | ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0)))
 
-    def improved(basis: jax.Array, _: None) -> tuple[jax.Array, Any]:
-        hessian = jax.vmap(hvp)(basis) @ basis.T
-        balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + _NOTHING * scales.loss)
-        values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
-        basis = (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis
-        return basis, (hessian, jnp.where(values[0] < -DOWNWARD, basis[0], 0))
-
-    basis, ((hessian, _), (downhill, _)) = lax.scan(improved, jnp.diag(moves), length=2)
+    basis, hessian, downhill = _whitened(hvp, gradient, moves, scales)
     slopes, diagonal, scale = basis @ gradient, abs(jnp.diag(hessian)), loss_scale_at(loss, scales)
     lengths = ((basis / size) ** 2 * (diagonal + abs(gradient * size) + _NOTHING * scale)).sum(axis=1)
     steps = (-slopes / (1 + _DAMPINGS[:, None] * lengths) * _LENGTHS[:, None]) @ basis
@@ -142,6 +136,25 @@ def _step(objective: Objective, held: jax.Array, data: Any, scales: Scales, sear
     return _Search(
         bottom, trials, jnp.where(slides, jnp.inf, (slopes**2).sum() / 2), caution, search.steps + 1, most_noise
     )
+
+
+def _whitened(
+    hvp: Callable[[jax.Array], jax.Array], gradient: jax.Array, moves: jax.Array, scales: Scales
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """A basis in which the curvatures are ±1, the Hessian in units of `moves`, and any direction that curves down."""
+
+    def improved(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        passes, basis, *first = state
+        hessian = jax.vmap(hvp)(basis) @ basis.T
+        balance = lax.rsqrt(abs(jnp.diag(hessian)) + abs(basis @ gradient) + _NOTHING * scales.loss)
+        values, vectors = jnp.linalg.eigh(jnp.nan_to_num(hessian * balance * balance[:, None]))
+        basis = (vectors.T * lax.rsqrt(jnp.maximum(abs(values), _MIN_EIGENVALUE))[:, None] * balance) @ basis
+        found = hessian, jnp.where(values[0] < -DOWNWARD, basis[0], 0)
+        is_sharp = (abs(values) > _WELL_CONDITIONED).sum() == (moves != 0).sum()
+        return passes + 1 + is_sharp, basis, *(jnp.where(passes, *pair) for pair in zip(first, found, strict=True))
+
+    start = jnp.int32(0), jnp.diag(moves), jnp.diag(0 * moves), 0 * moves
+    return lax.while_loop(lambda state: state[0] < 2, improved, start)[1:]
 
 
 def _tried(evaluate: Callable[[jax.Array], Any], search: _Search, limits: np.ndarray) -> tuple[jax.Array, jax.Array]:

@@ -202,7 +202,9 @@ class Credit:
     @cached_property
     def _losses(self) -> np.ndarray:
         points = self.tails.points
-        return self.plan.evaluator.losses(points[:, -2:] if self.plan.family.is_monotone else points)
+        if self.plan.family.is_monotone:
+            return np.column_stack([self.plan.evaluator.losses(points[:, -2]), self._origin_loss])
+        return self.plan.evaluator.losses(points)
 
     @cached_property
     def _origin_loss(self) -> np.ndarray:
@@ -222,22 +224,24 @@ class Credit:
 
     @cached_property
     def _resting(self) -> np.ndarray:
-        plan = self.plan
-        moved = drift(self.tails.points, plan.free, plan.scales.unit)
-        if plan.family.is_monotone:
-            has_stopped = (np.ptp(self.tails.points, axis=1) <= _STOPPED * np.abs(self.tails.origin)).all(axis=1)
-            # Along a family, rounding keeps it moving.
-            is_level = self._fall < _NO_GAIN * rounding_at(self._origin_loss, plan.scales)
-            return has_stopped | is_level & (moved < STILL / (5 * HORIZON))
-        most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
-        return (moved < most) & (self.runs.steps >= _MIN_STEPS_TO_REST)
+        plan, (points, origin, *_) = self.plan, self.tails
+        if not plan.family.is_monotone:
+            most = _RESTING if plan.behaviour.is_biased else STILL / (5 * HORIZON)
+            return (drift(points, plan.free, plan.scales.unit) < most) & (self.runs.steps >= _MIN_STEPS_TO_REST)
+        rests = (np.abs(points[:, 0] - origin) <= _STOPPED * np.abs(origin)).all(axis=1)
+        if len(rows := np.flatnonzero(~rests)):  # along a family, rounding keeps it moving
+            is_level = self._part(rows)._fall < _NO_GAIN * rounding_at(self._origin_loss[rows], plan.scales)
+            rests[rows] = is_level & (drift(points[rows], plan.free, plan.scales.unit) < STILL / (5 * HORIZON))
+        return rests
 
     @cached_property
     def _in_bowl(self) -> np.ndarray:
         """Whether the loss is convex on the straight way from the run to its minimum, or that way is short."""
         plan, rest, origin = self.plan, self.rest, self.tails.origin
-        shares = np.array([0.5, 0.8])[:, None]
-        between = plan.evaluator.losses(rest.point + shares[..., None] * (origin - rest.point)) - rest.loss
-        is_convex = (between <= shares * (self._origin_loss - rest.loss) + LEVEL * plan.scales.loss).all(axis=0)
-        is_short = np.linalg.norm((origin - rest.point)[:, plan.free] / plan.scales.unit, axis=1) < _SHORT_WAY
-        return is_convex | is_short | (self._origin_loss - rest.loss < NO_CHANGE * plan.scales.loss)
+        way, height, shares = origin - rest.point, self._origin_loss - rest.loss, np.array([0.5, 0.8])[:, None]
+        is_short = np.linalg.norm(way[:, plan.free] / plan.scales.unit, axis=1) < _SHORT_WAY
+        in_bowl = is_short | (height < NO_CHANGE * plan.scales.loss)
+        far = np.flatnonzero(~in_bowl)
+        between = plan.evaluator.losses(rest.point[far] + shares[..., None] * way[far]) - rest.loss[far]
+        in_bowl[far] = (between <= shares * height[far] + LEVEL * plan.scales.loss).all(axis=0)
+        return in_bowl

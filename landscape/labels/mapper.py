@@ -101,8 +101,8 @@ class BasinMapper:
     def labels(self, axes: Axes, rows: Rows) -> xr.Dataset:
         """The rows as a result's variables, with a `basin` for each run."""
         columns = {name: column for name, column in rows.items() if name != "sighting"}
-        result = axes.dataset(columns | {"basin": self.basins_of(rows["sighting"])})
-        return result.assign_coords(parameter=list(self.plan.problem.layout.names))
+        columns["basin"] = self.basins_of(rows["sighting"])
+        return axes.dataset(columns, parameter=np.array(self.plan.problem.layout.names))
 
     def counts(self, basin: np.ndarray) -> np.ndarray:
         return np.bincount(basin[basin >= 0], minlength=len(self.found.loss))

@@ -18,6 +18,7 @@ from landscape.sweep.minimise import minimise_newton
 from landscape.sweep.tiles import rows_of, set_rows
 
 _FURTHER_IN = 100  # times the size of the starts
+_STEPS_FURTHER_IN = 24  # of Newton's method. A search that needs more has missed the valley
 _ONE_VALLEY = 1e-5  # the relative difference of two losses
 _COARSER = 1e3  # than other ends, since these were moved before they were compared
 _IN_THAT_WELL = 10  # times the loss that is left, by which predictions may differ
@@ -50,7 +51,7 @@ class ValleyProfiler:
         lead, factor = far.argmax(axis=1), far.max(axis=1, keepdims=True)
         is_lead, trials = np.arange(len(free)) == lead[:, None], np.repeat(rest.point[rows, None], 2, axis=1)
         trials[:, :, free] /= np.where(np.stack([is_lead, far > 1], axis=1), factor[:, None], 1)
-        bottoms = minimise_newton(self.evaluator, trials, scales, is_lead)
+        bottoms = minimise_newton(self.evaluator, trials, scales, is_lead, _STEPS_FURTHER_IN)
         side = np.sign(bottoms.point[:, free][is_lead])
         keys = np.column_stack([loss_cells(self.scales, bottoms.loss, _COARSER * ALIKE), lead, side])
         for key, group in grouped(np.flatnonzero(bottoms.converged), keys[bottoms.converged]):

@@ -31,11 +31,14 @@ def tail_steps(steps: int) -> np.ndarray:
 
 def read_tails(points: np.ndarray, free: np.ndarray, unit: np.ndarray, is_monotone: bool) -> Tails:
     """The best point of an optimiser that `is_monotone` is its last."""
+    if is_monotone:
+        none, last_move = np.zeros(len(points), int), (points[:, -1] - points[:, -2])[:, free] / unit
+        return Tails(points, points[:, -1].copy(), none > 0, none, np.linalg.norm(last_move, axis=1))
     scaled = points[:, :, free] / unit
     moves = np.linalg.norm(np.diff(scaled, axis=1), axis=2)
     straight = np.linalg.norm(scaled[:, -1] - scaled[:, 0], axis=1) >= _STRAIGHT * moves.sum(axis=1)
     straying = np.linalg.norm(scaled - scaled.mean(axis=1, keepdims=True), axis=2)
-    wandering = ~straight & (straying.max(axis=1) > STILL) & (not is_monotone)
+    wandering = ~straight & (straying.max(axis=1) > STILL)
     origin = points[:, -1].copy()
     origin[np.ix_(wandering, free)] = points[wandering][:, :, free].mean(axis=1)
     return Tails(points, origin, wandering, straying[:, :-1].argmax(axis=1), moves[:, -1])

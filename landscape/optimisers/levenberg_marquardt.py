@@ -20,6 +20,7 @@ _MAX_EASING = 0.2  # the least factor on the damping after a good step
 _LAST_DIGIT = 1e-16  # of the loss
 _LAST_STEP = 1e-6  # of the move that would double the loss. It gains a part in 10¹², and MINPACK stops at 10⁸
 _LIGHT_DAMPING = 1e-4  # under which a step is not that short merely for being damped
+_OVERSHOT = 0.9  # of the expected gain. A step that gains less was not damped too much
 _OF_ROUNDING = 1e-14  # the share of a table's own error that is still worth a step
 _MAX_DAMPING = 1e30  # at which a step is lost in rounding
 
@@ -117,7 +118,9 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         weight = jnp.maximum(state.weight * jnp.where(accepted, easing, state.growth), least)
         # The residuals of an exact fit are nothing but the parameters' rounding, which steps would only stir.
         is_exact = value <= (jnp.finfo(here.dtype).eps * (abs(here) * jnp.sqrt(local.diagonal)).sum()) ** 2
-        has_converged = (state.weight <= _LIGHT_DAMPING) & (abs(step) <= _LAST_STEP * jnp.sqrt(value) * unit).all()
+        is_earned = accepted & (gain < _OVERSHOT * expected) & (state.weight <= 1)
+        is_short = (abs(step) <= _LAST_STEP * jnp.sqrt(value) * unit).all()
+        has_converged = is_short & ((state.weight <= _LIGHT_DAMPING) | is_earned)
         # Near the end only rounding is left to gain. Far from it, no damping may be enough.
         finished = (
             (abs(expected) <= _LAST_DIGIT * abs(value) + _OF_ROUNDING * local.rounding)

@@ -57,8 +57,11 @@ def kind_of(result: xr.Dataset) -> Kind:
 
 
 def with_flags(result: xr.Dataset) -> xr.Dataset:
-    flags = kind_of(result).flags.items()
-    return result.assign({name: result[name].assign_attrs(attrs) for name, attrs in flags if name in result})
+    flagged = result.copy()
+    for name, attributes in kind_of(result).flags.items():
+        if name in flagged:
+            flagged.variables[name].attrs.update(attributes)
+    return flagged
 
 
 def _sweep(

@@ -76,14 +76,14 @@ class Axes:
             for name in sorted(self.values)
         }
 
-    def dataset(self, variables: Mapping[str, np.ndarray]) -> xr.Dataset:
-        """A Dataset from a result's variables, each with one row for each point."""
+    def dataset(self, variables: Mapping[str, np.ndarray], **further: Any) -> xr.Dataset:
+        """A Dataset from a result's variables, each with one row for each point, and any `further` coordinates."""
         coords = {name: ("start" if self.paired else name, values) for name, values in self.values.items()}
         shaped = {
             name: ((*self.dims, *further_dimensions(name)), rows.reshape(self.shape + rows.shape[1:]))
             for name, rows in variables.items()
         }
-        return xr.Dataset(shaped, coords)
+        return xr.Dataset(shaped, coords | further)
 
 
 def as_axes(given: Mapping[str, Any] | pd.DataFrame) -> Axes:
@@ -146,8 +146,7 @@ def even_values(name: str, low: float, high: float, count: int, log: bool) -> np
 
 def check_memory(points: int, bytes_each: int) -> None:
     """Refuse a sweep whose result would take over half of the free memory: saving or drawing it needs the rest."""
-    free = psutil.virtual_memory().available
-    if points * bytes_each > free // 2:
+    if points * bytes_each > (free := psutil.virtual_memory().available) // 2:
         raise InputError(
             f"The sweep is too large for memory: {points:,} points need {points * bytes_each // 10**6 / 1e3:,.1f} GB, "
             f"and the limit is half of the {free / 1e9:.1f} GB that is free. Use fewer points. "

@@ -78,7 +78,8 @@ class Descender:
             failed=lambda paths: paths.finite_steps < runs.steps,
         )
         # How far a NaN has spread depends on when its run was dropped, and so on the others in its tile.
-        paths.params[np.isnan(paths.params).any(axis=2)] = np.nan
+        if (is_nan := np.isnan(paths.params)).any():
+            paths.params[is_nan.any(axis=2)] = np.nan
         fixed = list(self.evaluator.objective.fixed)
         paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
         return paths

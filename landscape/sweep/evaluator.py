@@ -183,12 +183,16 @@ class Evaluator:
         copies: float = 1,
         few: int = 2**16,
         static: Hashable = None,
+        alone: bool = False,
     ) -> Any:
-        """`kernel(static or objective, row, shared or data)` for each row. A padded tile has at most a `few`."""
+        """`kernel(static or objective, row, shared or data)` for each row.
+
+        A padded tile has at most a `few`, or one for a kernel that mostly runs `alone`.
+        """
 
         def compute(evaluator: Evaluator) -> Any:
             backend, tile = evaluator.backend, evaluator.tile("loss", copies)
-            function = backend.compile(kernel, static or self.objective, dtype, (0, None))
+            function = backend.compile(kernel, static or self.objective, dtype, (0, None), alone=alone)
             given = shared(evaluator) if shared else evaluator.data_as(dtype)
             if not backend.pads_tiles and len(jax.tree.leaves(rows)[0]) <= tile:
                 checkpoint()
@@ -196,7 +200,7 @@ class Evaluator:
             return map_tiles(
                 lambda part, _: function(part, given),
                 rows,
-                min(tile, few) if backend.pads_tiles else tile,
+                min(tile, 1 if alone else few) if backend.pads_tiles else tile,
                 backend.pads_tiles,
             )
 
@@ -254,7 +258,7 @@ class Evaluator:
 
     def jacobian(self, point: np.ndarray) -> np.ndarray:
         """The slopes of a curve's residuals, by point and free parameter."""
-        return self.plain.map(Objective.jacobian, point[None], few=1)[0]
+        return self.plain.map(Objective.jacobian, point[None], alone=True)[0]
 
     def prediction_changes(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """For a curve. A formula is judged on a sample of its points, which is all that a scale needs."""

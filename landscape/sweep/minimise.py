@@ -42,13 +42,18 @@ def follow_flow(
 
 
 def minimise_newton(
-    evaluator: Evaluator, trials: np.ndarray, scales: Scales, held: np.ndarray | None = None
+    evaluator: Evaluator,
+    trials: np.ndarray,
+    scales: Scales,
+    held: np.ndarray | None = None,
+    most_steps: int = newton.MAX_STEPS,
 ) -> NewtonResult:
     """From the best of each row's trial points, with any of the free parameters `held`."""
     held = np.zeros((len(trials), len(scales.unit)), bool) if held is None else held
     trials = trials[:, np.minimum(np.arange(newton.TRIALS), trials.shape[1] - 1)]
+    shared = scales, np.int64(most_steps)
     return evaluator.for_a_few.map(
-        newton.minimise, (trials, held), lambda own: (own.data_as(), scales), copies=_NEWTON_PASSES, few=1
+        newton.minimise, (trials, held), lambda own: (own.data_as(), *shared), copies=_NEWTON_PASSES, alone=True
     )
 
 

@@ -52,6 +52,8 @@ class Recorder(RunStepper):
             self._places[step].append(place)
         first_check = _FIRST_DONE_CHECK if family.is_monotone else _FIRST_REST_CHECK
         self.checks = check_steps(first_check, self.steps) if family.is_done or self.stopping else []
+        if family.is_done:  # its kernel stops by itself, and a check only packs the tiles again
+            self.checks = self.checks[1::2]
         self.stops = [*self._places, *(check - 1 for check in self.checks if self.stopping)]
         self._judge = self.backend.compile(judge, bool(self.stopping), self.dtype, *[(0, 0, None)] * 2, stays=True)
         self._unit = self.backend.put(cast(self.stopping and self.stopping.unit, self.dtype), self.dtype)

@@ -33,11 +33,17 @@ class Native:
         return os.name == "posix" and machine.host().architecture in ARCHITECTURES and machine.host().has_fma
 
     def compile(
-        self, kernel: Kernel, static: Hashable, dtype: DTypeLike, *in_axes: InAxes, stays: bool = False
+        self,
+        kernel: Kernel,
+        static: Hashable,
+        dtype: DTypeLike,
+        *in_axes: InAxes,
+        stays: bool = False,
+        alone: bool = False,
     ) -> Callable[..., Any]:
         """A call raises `Unsupported` if the kernel cannot be lowered."""
         with _finding:
-            return _compiled(kernel, static, np.dtype(dtype) == np.float64, in_axes)
+            return _compiled(kernel, static, np.dtype(dtype) == np.float64, in_axes, alone)
 
     def fetch(self, tree: Any) -> Any:
         return tree
@@ -55,9 +61,11 @@ class Native:
 class _Compiled:
     """A kernel's programs, by the types of its arguments. One that cannot be made is the reason why."""
 
-    def __init__(self, kernel: Kernel, static: Hashable, is_double: bool, in_axes: tuple[InAxes, ...]) -> None:
+    def __init__(
+        self, kernel: Kernel, static: Hashable, is_double: bool, in_axes: tuple[InAxes, ...], alone: bool
+    ) -> None:
         self._function, self._is_double, self.programs = partial(kernel, static), is_double, dict[Any, Program | str]()
-        self._mapped = [[axis == 0 for axis in axes] for axes in zip(*in_axes, strict=True)]
+        self._mapped, self._alone = [[axis == 0 for axis in axes] for axes in zip(*in_axes, strict=True)], alone
 
     def __call__(self, *given: Any) -> Any:
         structure: Any
@@ -83,7 +91,7 @@ class _Compiled:
                 Argument(shape, jax.dtypes.canonicalize_dtype(dtype, True), level) for shape, dtype, level in types
             ]
             try:
-                return Program(self._function, structure, arguments)
+                return Program(self._function, structure, arguments, self._alone)
             except Unsupported as reason:
                 return str(reason)
 

@@ -9,6 +9,15 @@ from landscape.backends.native.arrays import Axes
 
 PADDING = 16
 """Entries after an array's last row, which the widest vector may reach."""
+_CACHE_LINE = 64  # bytes
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """Zeros whose lines each start a cache line, since a vector that straddles two is twice as slow to load."""
+    size = np.dtype(dtype).itemsize
+    shape = (*shape[:-1], shape[-1] + -shape[-1] % (_CACHE_LINE // size))
+    room = np.zeros(math.prod(shape) * size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % _CACHE_LINE)
 
 
 class Table:
@@ -55,8 +64,8 @@ class Port:
                 known[axis] = np.append(array, np.zeros(PADDING, self.dtype))
             else:
                 array = np.moveaxis(array, axis + (self.level == 2), -1)
-                known[axis] = np.zeros((*array.shape[:-1], array.shape[-1] + PADDING), self.dtype)
-                known[axis][..., :-PADDING] = array
+                known[axis] = aligned((*array.shape[:-1], array.shape[-1] + PADDING), self.dtype)
+                known[axis][..., : array.shape[-1]] = array
         return known[axis]
 
     def blank(self, tile: tuple[int, ...], lengths: list[int]) -> tuple[np.ndarray, int]:

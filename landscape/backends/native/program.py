@@ -13,11 +13,13 @@ from landscape.backends.backend import Unsupported
 from landscape.backends.native import machine
 from landscape.backends.native.assembly import Lanes, all_nodes, assemble
 from landscape.backends.native.lowering import MAX_PARAMETERS, Slot, lower
-from landscape.backends.native.memory import PADDING, Port, Table
+from landscape.backends.native.memory import PADDING, Port, Table, aligned
 
-# Beyond so many rows, they fill the lanes of a single run as well as runs would. Runs that take different numbers of
-# steps gain sooner, since none then waits for its neighbours.
-_MANY_ROWS, _MANY_ROWS_IF_UNEVEN = 512, 64
+_MANY_ROWS = 512  # beyond which they fill the lanes of a single run as well as runs would
+_MANY_ROWS_IF_ALONE = 32
+# Runs that take different numbers of steps gain sooner, since none then waits for its neighbours. But the rest of
+# their work is then done in one lane, so that on the rows must be this many times as much.
+_MOSTLY_ROWS = 24
 _QUICK, _THOROUGH = 0, 1  # LLVM's levels. Both give the same answers, to the last bit
 _SECONDS_FOR_A_SCALAR = 4e-5  # the quick code first runs for about half of what thorough compiling will take
 _MAX_STACK = 2**21  # bytes. The quick code can keep every value on the stack
@@ -32,7 +34,9 @@ class Argument(NamedTuple):
 
 
 class Program:
-    def __init__(self, function: Callable[..., Any], structure: Any, arguments: Sequence[Argument]) -> None:
+    def __init__(
+        self, function: Callable[..., Any], structure: Any, arguments: Sequence[Argument], alone: bool = False
+    ) -> None:
         widest = max((int(size) for item in arguments if item.level == 1 for size in item.shape), default=0)
         if widest > MAX_PARAMETERS:
             raise Unsupported(f"more than {MAX_PARAMETERS} parameters")
@@ -55,6 +59,9 @@ class Program:
         self._passes = [known.index(rows) for rows in passes if rows in known]
         self._most_fixed_rows = max((int(rows.value) for rows in passes if rows.is_constant), default=0)
         self._is_uneven = any(node.operation == "loop" and node.value.goes_on.per_run for node in nodes)
+        on_rows = sum(node.per_row for node in nodes)
+        many = _MOSTLY_ROWS * (len(nodes) - on_rows) / max(on_rows, 1) if self._is_uneven else _MANY_ROWS
+        self._many_rows = _MANY_ROWS_IF_ALONE if alone else min(many, _MANY_ROWS)
         self._itemsize = max((port.dtype.itemsize for port in self._inputs if port.dtype.kind == "f"), default=8)
         self._size, self._spent, self._lock = len(nodes), 0.0, threading.Lock()
         self._code = dict[tuple[Lanes, int, bool], tuple[Callable[[int, int], int], int]]()
@@ -66,7 +73,7 @@ class Program:
         padded = (*tile[:-1], tile[-1] if lanes.are_rows else tile[-1] + -tile[-1] % lanes.width)
         inputs = [port.given(leaf, padded[-1]) for port, leaf in zip(self._inputs, leaves, strict=True)]
         outputs = [port.blank(padded, lengths) for port in self._outputs]
-        slots = [math.prod(padded), padded[-1], 0, 8 * (rows + PADDING), *lengths]
+        slots = [math.prod(padded), padded[-1], 0, 8 * (rows + -rows % PADDING + PADDING), *lengths]
         for array, stride in (*inputs, *outputs, *self._tables):
             slots += array.ctypes.data, stride
         if slots[Slot.RUNS]:
@@ -77,7 +84,7 @@ class Program:
     def lanes(self, rows: int) -> Lanes:
         """They depend on the kernel and the data alone, so that no run's rounding depends on the others."""
         has_long_output = any(port.long_axis is not None for port in self._outputs)
-        are_rows = has_long_output or rows >= (_MANY_ROWS_IF_UNEVEN if self._is_uneven else _MANY_ROWS)
+        are_rows = has_long_output or rows >= self._many_rows
         registers = 1 if are_rows or self._is_uneven else 2  # a second one hides the first one's latency
         return Lanes(registers * machine.host().vector_bytes // self._itemsize, are_rows)
 
@@ -87,7 +94,7 @@ class Program:
         effort, done = _THOROUGH if is_bulky or self._spent > _SECONDS_FOR_A_SCALAR * self._size else _QUICK, 0
         for is_general in (False, True):
             function, columns = self._machine_code(lanes, effort, is_general)
-            scratch, began = np.empty(columns * slots[Slot.COLUMN_BYTES], np.uint8), time.perf_counter()
+            scratch, began = aligned((columns * int(slots[Slot.COLUMN_BYTES]),), np.uint8), time.perf_counter()
             slots[Slot.SCRATCH] = scratch.ctypes.data
             done = function(slots.ctypes.data, done)
             self._spent += time.perf_counter() - began
