@@ -4,12 +4,14 @@ from .jobs.atlas import Atlas as Atlas
 from .jobs.basins import basins as basins
 from .jobs.boundary import boundary as boundary
 from .jobs.compare import compare as compare
+from .jobs.continuation import continuation as continuation
 from .jobs.descend import descend as descend
 from .jobs.diagnose import diagnose as diagnose
 from .jobs.functions import descent_fn as descent_fn
 from .jobs.functions import loss_fn as loss_fn
 from .jobs.grid import grid as grid
 from .jobs.path import path as path
+from .jobs.saddles import saddles as saddles
 from .measures.basin_entropy import basin_entropy as basin_entropy
 from .measures.robustness import robustness as robustness
 from .measures.uncertainty_exponent import uncertainty_exponent as uncertainty_exponent
@@ -37,6 +39,7 @@ from .results.shares import shares as shares
 from .results.stability import stability_limit as stability_limit
 from .results.status import Outcome as Outcome
 from .results.status import Status as Status
+from .results.topology.way import lowest_way as lowest_way
 from .runtime import backend as backend
 from .sweep.sampling import sample as sample
 from .sweep.supervision import supervised as supervised

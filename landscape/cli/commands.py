@@ -12,7 +12,7 @@ from landscape.errors import InputError
 if TYPE_CHECKING:
     from landscape.cli.request import Request
 
-_DRAWING = ("grid", "basins", "boundary", "path", "compare")
+_DRAWING = ("grid", "basins", "boundary", "path", "compare", "saddles", "continuation")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -136,16 +136,61 @@ def diagnose(context: typer.Context) -> None:
         "boundary --vary b=0.3:1.7 --lr 0.001",
         "boundary --vary b=0.3:1.7 --lr 0.001 --batch-size 5 --seeds 500 --json",
         "boundary --vary learning_rate=0.01:0.1 --set b=1.1",
+        "boundary --vary b=0.3:1.7 --lr 0.01 --along momentum=0:0.98:50",
+        'boundary --vary w=0:0.1 --penalty "w*b^2" --set b=2 --lr 0.01',
     )
 )
-@o.takes(o.PROBLEM, o.AXES, o.OPTIMISER, o.SEEDS, o.TOLERANCE, o.OUTPUT, o.THREADS)
+@o.takes(o.PROBLEM, o.AXES, o.ALONG, o.OPTIMISER, o.SEEDS, o.TOLERANCE, o.OUTPUT, o.THREADS)
 def boundary(context: typer.Context) -> None:
     """Find each change of basin along one axis. Writes boundary.png and boundary.nc unless -o is given."""
     request = _request(context)
     if len(line := request.varied(count=None)) != 1:
         raise InputError("boundary needs exactly one --vary, as in --vary b=0.3:1.7.")
     options = request.options("seeds", "tolerance", "threads")
-    request.finish(ls.boundary(request.problem, line, request.descent(), **options))
+    request.finish(ls.boundary(request.problem, line, request.descent(), along=request.along(), **options))
+
+
+@app.command(
+    epilog=_examples(
+        "saddles muller-brown",
+        "saddles himmelblau --json",
+        "saddles --minima basins.nc --between 3,0 -o way.png",
+        'saddles data.csv --model "a*exp(-((x - m)/s)^2) + d"',
+    )
+)
+@o.takes(o.PROBLEM, o.AXES, o.SAMPLING, o.OPTIMISER, o.SADDLES, o.OUTPUT, o.THREADS)
+def saddles(context: typer.Context) -> None:
+    """Find the saddles and passes between minima. Writes saddles.png and saddles.nc unless -o is given."""
+    from landscape.cli.inputs import two_minima
+
+    request = _request(context)
+    between, axes, descent = context.params["between"], request.axes(), request.chosen_descent()
+    ends = between and two_minima(between)
+    if context.params["minima"] and (axes is not None or descent):
+        raise InputError("--minima takes the place of a map, so leave out the axes and the optimiser's options.")
+    if context.params["minima"]:
+        minima = request.loaded("minima")
+    else:
+        minima = ls.basins(request.problem, axes, descent, report=False, **request.options("threads"))
+    links = ls.saddles(request.problem, minima, **request.options("limit", "searches", "threads"))
+    request.finish(ls.lowest_way(links, *ends) if ends else links)
+
+
+@app.command(
+    epilog=_examples(
+        'continuation --penalty "w*b^2" --along w=0:0.1:21',
+        "continuation himmelblau --along learning_rate=0.001:0.03:30 --json",
+        "continuation mine.py:problem --fix t --along t=-2:2 --vary x=-3:3",
+    )
+)
+@o.takes(o.PROBLEM, o.ALONG, o.AXES, o.SAMPLING, o.OPTIMISER, o.OUTPUT, o.THREADS)
+def continuation(context: typer.Context) -> None:
+    """Follow the minima along a constant or a setting. Writes continuation.png and .nc unless -o is given."""
+    request = _request(context)
+    if not (along := request.along()):
+        raise InputError("continuation needs --along, as in --along w=0:0.1:21.")
+    options = request.options("threads")
+    request.finish(ls.continuation(request.problem, along, request.axes(), request.chosen_descent(), **options))
 
 
 @app.command(

@@ -15,6 +15,7 @@ from landscape.results.schema import axis_for
 from landscape.sweep.axes import axis_values, check_memory, even_values
 
 DEFAULT_COUNT = 128
+ALONG_COUNT = 21
 
 
 @contextmanager
@@ -116,6 +117,13 @@ def _range(name: str, spec: str, default_count: int | None) -> np.ndarray:
         raise InputError("A log range must lie above 0.")
     check_memory(int(count), 32)
     return even_values(name, low, high, int(count), logarithmic)
+
+
+def two_minima(text: str) -> tuple[int, int]:
+    with blaming("--between", text):
+        if not (numbers := re.fullmatch(r"\s*(\d+)\s*,\s*(\d+)\s*", text)):
+            raise InputError("Write the numbers of two minima, as in 3,0.")
+    return int(numbers[1]), int(numbers[2])
 
 
 def plane_from(texts: list[str] | None) -> dict[str, tuple[float, float] | None]:

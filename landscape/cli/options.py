@@ -40,7 +40,7 @@ def _option(
 
 _SOURCES = (
     "A data file, file.py:name for a Problem, or a built-in: "
-    "sinusoid, quadratic, rosenbrock, himmelblau, saddle or wells."
+    "sinusoid, quadratic, rosenbrock, himmelblau, saddle, wells, muller-brown, rastrigin, ackley, beale or lennard-jones."
 )
 PROBLEM: Group = {
     "source": (Annotated[str, Argument(metavar="PROBLEM", help=_SOURCES)], "sinusoid"),
@@ -199,6 +199,22 @@ SCALE_OVER: Group = {
     )
 }
 TOLERANCE: Group = {"tolerance": _option(float, "Output", help="The width of a bracket. By default 1e-6 of the range.")}
+ALONG: Group = {
+    "along": _option(
+        str,
+        "Problem",
+        metavar="NAME=LOW:HIGH:N",
+        help="The axis to follow: a constant, an optimiser argument or batch_size. For boundary, also a parameter.",
+    )
+}
+SADDLES: Group = {
+    "minima": _option(Path, "Saddles", metavar="RESULT", help="Take the minima of this saved result, and make no map."),
+    "limit": _option(
+        int, "Saddles", help="The most minima to search round. By default those of the map, up to 256, and 32 more."
+    ),
+    "searches": _option(int, "Saddles", help="Round each minimum. By default 6 for each parameter, from 24 to 256."),
+    "between": _option(str, "Saddles", metavar="I,J", help="Give only the lowest way from minimum I to minimum J."),
+}
 RESULT: Group = {
     "source": (
         Annotated[Path, Argument(metavar="RESULT", help="A store, or a .nc or .npz file, that landscape wrote.")],

@@ -45,7 +45,8 @@ class Request:
             painter,
         )
         if command not in ("export", "diagnose", "measure", "explore") or given.get("outputs"):
-            request.destination.check(str(given["source"]))
+            for source in request.options("source", "minima").values():
+                request.destination.check(str(source))
         if request._is_animated and command not in ("grid", "path", "export"):
             raise InputError(f"{command} makes no animation. To watch starts flow into their basins, use path.")
         if given.get("over") and not request._is_animated:
@@ -76,9 +77,12 @@ class Request:
         return problem
 
     def varied(self, count: int | None = inputs.DEFAULT_COUNT, sampled: bool = False) -> dict[str, Any]:
-        own = [f"{name}=" for name in self.options("learning_rate", "momentum", "batch_size")]
-        valued = [*(self.given["sets"] or []), *(self.given["fix"] or []), *own]
-        return inputs.axes_from(self.given["vary"], valued, count, sampled, parameters=self.opened.layout.index)
+        return inputs.axes_from(self.given["vary"], self._valued, count, sampled, parameters=self.opened.layout.index)
+
+    def along(self) -> dict[str, np.ndarray] | None:
+        if not (text := self.given["along"]):
+            return None
+        return inputs.axes_from([text], self._valued, inputs.ALONG_COUNT, False, "--along", self.opened.layout.index)
 
     def axes(self) -> dict[str, np.ndarray] | pd.DataFrame | None:
         if not (sampling := self.options("random", "sobol")):
@@ -131,10 +135,10 @@ class Request:
         if self.given["over"] and self.given["over"] not in names:
             raise InputError(f"--animate {self.given['over']}: the axes are {listing(names)}.")
 
-    def loaded(self) -> xr.Dataset:
+    def loaded(self, option: str = "source") -> xr.Dataset:
         with warnings.catch_warnings(record=True) as said:
             warnings.filterwarnings("always", ".* is unfinished")
-            result = ls.load(self.given["source"], verify=True)
+            result = ls.load(self.given[option], verify=True)
         for warning in said:
             typer.echo(f"landscape: {warning.message}", err=True)
         return result
@@ -154,8 +158,14 @@ class Request:
             raise typer.Exit(NO_FIT)
 
     @property
+    def _valued(self) -> list[str]:
+        own = [f"{name}=" for name in self.options("learning_rate", "momentum", "batch_size")]
+        return [*(self.given["sets"] or []), *(self.given["fix"] or []), *own]
+
+    @property
     def _varied_names(self) -> list[str]:
-        return [text.rpartition("=")[0].strip() for text in self.given.get("vary") or []]
+        texts = [*(self.given.get("vary") or []), *self.options("along").values()]
+        return [text.rpartition("=")[0].strip() for text in texts]
 
     @property
     def _is_animated(self) -> bool:

@@ -10,6 +10,7 @@ import xarray as xr
 
 from landscape.errors import listing, option, worded
 from landscape.fitting.advice import Advice, TrialRuns, with_rate
+from landscape.fitting.barriers import Saddles, barrier_between, collapsed, in_words
 from landscape.fitting.frequencies import scannable_waves
 from landscape.optimisers.descent import Descent
 from landscape.problems.curves import columns_of, is_curve
@@ -36,6 +37,9 @@ class Diagnosis:
     """The highest rate that holds the best fit, for descent at a rate of the user's own."""
     digits: Any = field(default=6, repr=False)
     """Those of each parameter that it takes to give the best loss."""
+    why: dict[str, Any] = field(default_factory=dict)
+    """As far as they are known: the losses of the run's `well`, of its `rim` and of the `pass` to the best fit, the
+    `barrier`, and the amplitudes that `collapsed`."""
 
     def __str__(self) -> str:
         end = summary.assignments(self.run["final_params"].to_series().items(), self.digits)
@@ -46,6 +50,7 @@ class Diagnosis:
             best = summary.assignments(self.best_params.items(), self.digits)
             lines.append(f"The best fit has loss {self.best_loss:.6g}, with {best}.")
         lines += ["", *(f"{name.capitalize()}: {text}" for name, text in self.causes.items())]
+        lines += in_words(self.why)
         if not self.causes:
             lines.append("Your run reaches the best fit. There is nothing to change.")
         elif self.advice:
@@ -60,7 +65,7 @@ class Diagnosis:
 
 
 def explain(
-    problem: Problem, descent: Descent, run: xr.Dataset, overview: xr.Dataset, basins: Callable[..., xr.Dataset]
+    problem: Problem, descent: Descent, run: xr.Dataset, overview: xr.Dataset, basins: Callable[..., xr.Dataset], saddles: Saddles
 ) -> Diagnosis:
     """From the user's own labelled `run`, and an `overview` that has the best fit. Changes are tried with `basins`."""
     found = min(
@@ -97,8 +102,14 @@ def explain(
     trials = TrialRuns(best, loss, scale, basins)
     case = _Case(problem, descent, run, trials, sharpness)
     case.examine()
+    why: dict[str, Any] = {}
+    if not trials.in_best_basin(run):
+        if run["status"] == Status.MINIMUM and not is_lower:
+            why = barrier_between(problem, run, found, saddles)
+        if shrunk := collapsed(problem, case.start, run["final_params"].to_series().to_dict(), best):
+            why["collapsed"] = shrunk
     return Diagnosis(
-        case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit, digits
+        case.causes, case.advice, run, trials.best, trials.loss, bool(trials.arrived(run)), case.limit, digits, why
     )
 
 
@@ -299,6 +310,7 @@ def diagnosis_as_json(diagnosis: Diagnosis) -> str:
     record = {
         "reaches_best": diagnosis.reaches_best,
         "causes": diagnosis.causes,
+        "why": diagnosis.why,
         "advice": advice,
         "run": run | {"start": schema.settings(diagnosis.run)["problem"]["start"]},
         "best": {"loss": diagnosis.best_loss, "params": diagnosis.best_params},

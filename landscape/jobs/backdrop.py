@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -16,7 +16,6 @@ from landscape.planning.plan import Plan
 from landscape.problems.adapting import centred
 from landscape.problems.problem import Problem
 from landscape.results import schema
-from landscape.results.status import Status
 from landscape.sweep.axes import axis_values
 from landscape.sweep.execution import Execution
 
@@ -25,6 +24,18 @@ Spans = dict[str, tuple[float, float] | None]
 
 _WORK = 4e7  # points of the landscape × rows of data
 _SIDES = (48, 200)
+
+
+class Trails(NamedTuple):
+    """What is to be drawn on it."""
+
+    params: np.ndarray
+    """By path and step, in the user's own parameters."""
+    diverged: np.ndarray
+    rank: np.ndarray
+    """A slice goes through the end of the path with the least."""
+    axes: list[str]
+    """Those on which they were started."""
 
 
 def checked_plane(problem: Problem, plane: Plane) -> Spans:
@@ -41,15 +52,14 @@ def checked_plane(problem: Problem, plane: Plane) -> Spans:
 
 
 def backdrop_for(
-    plan: Plan, result: xr.Dataset, plane: Spans, profile: bool, execution: Execution
+    plan: Plan, trails: Trails, plane: Spans, profile: bool, execution: Execution
 ) -> tuple[xr.DataArray, dict[str, Any]]:
     """The loss around the paths, and the record of what it shows."""
     problem, names = plan.problem, plan.problem.layout.names
-    paths = result["path_params"].values.reshape(-1, result.sizes["step"], len(names))
     unit = np.ones(len(names))
     unit[plan.free] = plan.scales.unit
-    sane = _before_blowing_up(paths, result["status"].values.ravel() == Status.DIVERGED, unit)
-    plane = plane or dict.fromkeys(_telling_parameters(plan, sane, unit))
+    sane = _before_blowing_up(trails.params, trails.diverged, unit)
+    plane = plane or dict.fromkeys(_telling_parameters(problem, trails.axes, sane, unit))
 
     side = int(np.clip(np.sqrt(_WORK / (problem.points or 1)), *_SIDES)) // (2 if profile else 1)
     axes = {}
@@ -63,7 +73,7 @@ def backdrop_for(
         )
         axes[name] = np.linspace(low, high, wanted)
 
-    anchor = _anchor(result, sane, unit, [problem.index_of(name) for name in plane])
+    anchor = _anchor(trails.rank, sane, unit, [problem.index_of(name) for name in plane])
     working, centring = problem, Centring()
     if plan.automatic and not profile:  # a raw phase would turn each well into stripes
         working, centring = centred(replace(problem, fixed=problem.fixed | plane.keys()))
@@ -91,12 +101,11 @@ def _before_blowing_up(paths: np.ndarray, diverged: np.ndarray, unit: np.ndarray
     return np.where(np.logical_or.accumulate(gone, axis=1)[:, :, None], np.nan, paths)
 
 
-def _telling_parameters(plan: Plan, paths: np.ndarray, unit: np.ndarray) -> list[str]:
+def _telling_parameters(problem: Problem, axes: list[str], paths: np.ndarray, unit: np.ndarray) -> list[str]:
     """The starts' own axes, then a wave's amplitude and frequency, then whatever moved furthest."""
-    problem = plan.problem
     moved = (np.nanmax(paths, axis=(0, 1)) - np.nanmin(paths, axis=(0, 1))) / unit
     waves = [name for wave in scannable_waves(problem)[:1] for name in (wave.frequency, wave.amplitude)]
-    varied = list(map(schema.parameter_of, plan.axes.values))
+    varied = list(map(schema.parameter_of, axes))
     ranked = [*varied, *waves, *(problem.layout.names[index] for index in np.argsort(-moved, kind="stable"))]
     chosen = [name for name in dict.fromkeys(ranked) if name in problem.layout.index and name not in problem.fixed][:2]
     for order in (varied, waves[::-1], ["y", "x"]):
@@ -120,9 +129,8 @@ def _span(values: np.ndarray, unit: float, usual: tuple[float, float] | None) ->
     return min(low - 0.03 * np.ptp(usual), usual[0]), max(high + 0.03 * np.ptp(usual), usual[1])
 
 
-def _anchor(result: xr.Dataset, paths: np.ndarray, unit: np.ndarray, plane: list[int]) -> np.ndarray:
+def _anchor(rank: np.ndarray, paths: np.ndarray, unit: np.ndarray, plane: list[int]) -> np.ndarray:
     """Where the best run ended. Of those that tie, it is the one that strayed least from the plane."""
-    lowest = np.append(result["minimum_loss"].values, np.inf)[result["basin"].values.ravel()]
     ends = np.where(np.isnan(paths[:, -1]), paths[:, 0], paths[:, -1])
     strayed = np.delete(((ends - paths[:, 0]) / unit) ** 2, plane, axis=1).sum(axis=1)
-    return ends[np.lexsort([strayed, lowest])[0]]
+    return ends[np.lexsort([strayed, rank])[0]]

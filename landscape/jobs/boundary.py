@@ -1,4 +1,4 @@
-"""Finding every change of basin along a line, and narrowing all of them together."""
+"""Every change of basin on a line, or on one for each value of a second axis."""
 
 import math
 from collections.abc import Mapping
@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from landscape.errors import InputError
+from landscape.errors import InputError, option
 from landscape.fitting.default_axes import frequencies_to_scan
-from landscape.jobs.inputs import checked_axes, result_bytes, with_seeds
+from landscape.jobs.inputs import checked_axes, one_axis, result_bytes, with_seeds
 from landscape.labels import crossings
 from landscape.labels.labeller import Labeller
 from landscape.labels.stages import map_basins
 from landscape.optimisers.descent import Descent
 from landscape.planning.plan import make_plan
 from landscape.planning.run_spec import specify_runs
-from landscape.problems.problem import Problem, check_is_problem
-from landscape.results.kinds import BOUNDARY
-from landscape.results.schema import axis_for
+from landscape.problems.problem import Problem
+from landscape.results.kinds import BOUNDARY, EDGES
+from landscape.results.schema import with_settings
+from landscape.results.settings import Settings
 from landscape.results.shares import shares
-from landscape.results.status import basin_of, flag_attributes, outcomes, status_of
-from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes, axis_values, check_memory
+from landscape.results.status import MISSING, basin_of, flag_attributes, status_of
+from landscape.sweep.axes import WHOLE_NUMBER_AXES, Axes, check_memory
 from landscape.sweep.execution import Execution
+from landscape.topology.branches import Branches
+from landscape.topology.narrowing import RUNS_PER_ROUND, Lines, tidy
 
 SCAN = 1024
-MAX_BRACKETS = 2000  # a fractal boundary has no end of them
-_RUNS_PER_ROUND = 512
-_ROUNDS, _ROUNDS_WITH_SEEDS = 12, 3
+_STOPS = 33  # values of a constant, through which its minima are followed
 _TOLERANCE = 1e-6  # of the range, unless one is given
 
 
@@ -36,17 +37,20 @@ def boundary(
     line: Mapping[str, Any],
     descent: Descent | None = None,
     *,
+    along: Mapping[str, Any] | None = None,
     seeds: int | None = None,
     tolerance: float | None = None,
     block_size: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
-    """Find every change of outcome along one axis.
+    """Find every change of outcome on a line, or the curves that those trace along a second axis.
 
     Args:
         problem, descent: As for `basins`.
         line: `{name: (low, high)}`, or `{name: values}` to choose the first scan yourself.
+        along: `{name: values}`, for a setting of the optimiser, a constant or another parameter. The line is searched
+            at each value. Where the line or this is a constant, a basin keeps its number as its minimum moves.
         seeds: Runs each start with so many. A bracket is then the band where chance decides, and the result has their
             shares.
         tolerance: The width to which brackets are narrowed. By default a millionth of the range.
@@ -54,6 +58,8 @@ def boundary(
 
     Returns:
         The Dataset of `basins`, and for each boundary its `low`, `high` and `crossing`, and the basin on either side.
+        With `along`, those are by its value too, and NaN fills up the shorter rows. A fractal edge is then one band,
+        with a `crossing_count` above 1.
 
     >>> import landscape as ls
     >>> edges = ls.boundary(ls.sinusoid(), {"b": (1, 1.7)}, ls.Descent(learning_rate=0.01))
@@ -63,54 +69,41 @@ def boundary(
     name, scan = _first_scan(problem, line, seeds)
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"The tolerance must be a number above 0, not {tolerance}.")
-    execution = Execution(block_size, threads, progress)
-    spec = specify_runs(problem, with_seeds(problem, checked_axes(problem, {name: scan}), descent, seeds), descent)
-    execution.check_fits(spec.axes.size, result_bytes(spec, 3))
-    others = {key: values for key, values in spec.axes.values.items() if key != name}
+    execution, second = Execution(block_size, threads, progress), _second_axis(problem, name, along)
+    axes = with_seeds(problem, checked_axes(problem, second | {name: scan}), descent, seeds)
+    spec = specify_runs(problem, axes, descent)
+    execution.check_fits(axes.size, result_bytes(spec, 3))
     # Later rounds may be far larger than a coarse first scan, and all use the same tiles.
-    plan = make_plan(spec, runs=max(spec.axes.size, _RUNS_PER_ROUND))
+    plan = make_plan(spec, runs=max(axes.size, RUNS_PER_ROUND))
     mapper, rows = map_basins(Labeller.of(plan), execution, "Scanning")
+    followed: Settings = {}
+    for constant in filter(problem.is_held, axes.values):
+        stops = np.unique(np.quantile(axes.values[constant], np.linspace(0, 1, _STOPS), method="nearest"))
+        if len(stops) > 1:
+            mapper.branches_of = Branches(mapper.labeller, problem.index_of(constant), stops).numbers
+            followed = {"followed": constant}
 
-    def by_start(flat: np.ndarray) -> np.ndarray:
-        return flat.reshape(-1, seeds or 1, *flat.shape[1:])
-
-    def outcome() -> np.ndarray:
-        return by_start(outcomes(mapper.basins_of(rows["sighting"]), rows["status"]))
-
-    values, cell = scan, float(np.diff(scan).min())
-    finest = (tolerance or _TOLERANCE * float(np.ptp(scan)), 2 * float(np.finfo(mapper.plan.descender.dtype).eps))
-    for _ in range(_ROUNDS_WITH_SEEDS if seeds else _ROUNDS):
-        fresh = _next_starts(values, outcome(), cell, finest, bool(seeds))
-        if not len(fresh):
-            break
-        more = mapper.run(Axes({name: fresh, **others}), "Narrowing")
-        order = np.argsort(np.concatenate([values, fresh]))
-        values = np.concatenate([values, fresh])[order]
-        merged = {key: by_start(np.concatenate([rows[key], more[key]]))[order] for key in rows}
-        rows = {key: column.reshape(-1, *column.shape[2:]) for key, column in merged.items()}
-
-    found = (
-        crossings.bands(values, outcome()) if seeds else crossings.brackets(values, outcome()[:, 0], cell, finest[0])
-    )
-    counted = np.repeat(np.isin(values, scan), seeds or 1)  # narrowing crowds the starts near boundaries
-    result = mapper.result(BOUNDARY, Axes({name: values, **others}), rows, counted).assign(_table(found))
-    return result.assign(shares(result)) if seeds else result
+    lines = Lines(mapper, name, tolerance or _TOLERANCE * float(np.ptp(scan)), rows)
+    lines.narrow()
+    if second:
+        tables = [_table(found).assign(crossing_count=("boundary", counts)) for found, counts in lines.edges()]
+        result = mapper.result(EDGES, axes, rows).assign(_stacked(tables, *second))
+    else:
+        [(values, rows)], [(found, _)] = lines.runs, lines.edges()
+        counted = np.repeat(np.isin(values, scan), seeds or 1)  # narrowing crowds the starts near boundaries
+        result = mapper.result(BOUNDARY, Axes(axes.values | {name: values}), rows, counted).assign(_table(found))
+        result = result.assign(shares(result)) if seeds else result
+    return with_settings(result, followed)
 
 
 def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) -> tuple[str, np.ndarray]:
-    if not isinstance(line, Mapping) or len(line) != 1:
-        raise InputError("A boundary is found along one axis, such as b from 0.3 to 1.7. Set the others as starts.")
-    [(name, given)] = line.items()
-    check_is_problem(problem)
-    name = axis_for(name) if name in problem.layout.index else name
+    name, given = one_axis(
+        problem, line, "A boundary is found along one axis, such as b from 0.3 to 1.7. Set the others as starts."
+    )
     if name in WHOLE_NUMBER_AXES:
         raise InputError(f"{name} takes whole numbers, so there is nothing to narrow. Map it with basins.")
-    if problem.is_held(name):
-        raise InputError(f"The minima move with {name}, so no two values of it share a basin. Map it with basins.")
-    if name in ("low", "high"):
-        raise InputError(f"The line cannot be called {name!r}, because brackets use that name. Rename the parameter.")
-    values = np.unique(axis_values(name, given))
-    if len(values) < 2:
+    _check_name(name)
+    if len(values := np.unique(given)) < 2:
         raise InputError(f"The range of {name} is empty: both of its ends are {values[0]:g}.")
     if len(values) > 2:
         return name, values
@@ -123,34 +116,32 @@ def _first_scan(problem: Problem, line: Mapping[str, Any], seeds: int | None) ->
     return name, np.linspace(low, high, count) if seeds is None else _round_numbers(low, high, count)
 
 
+def _second_axis(problem: Problem, line: str, along: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+    if along is None:
+        return {}
+    name, values = one_axis(problem, along, f"{option('along')} is one axis, such as momentum from 0 to 0.9.")
+    _check_name(name)
+    if name == line:
+        raise InputError(f"{name} is the line itself, and {option('along')} needs another axis.")
+    if name == "seed":
+        raise InputError(f"Seeds have no order for an edge to follow. Give {option('seeds')} for the band of chance.")
+    if problem.is_held(name) and problem.is_held(line):
+        raise InputError(f"The minima move with both {line} and {name}, and are followed along one constant at a time.")
+    return {name: values}
+
+
+def _check_name(name: str) -> None:
+    if name in ("low", "high", "crossing_count"):
+        raise InputError(f"An axis cannot be called {name!r}, because brackets use that name. Rename the parameter.")
+
+
 def _round_numbers(low: float, high: float, count: int) -> np.ndarray:
     """At least `count` values with a round step, since shares are read from a table."""
     widest = (high - low) / count
     power = 10.0 ** math.floor(math.log10(widest))
     step = max(power * factor for factor in (1, 2, 2.5, 5) if power * factor <= widest * (1 + 1e-9))
-    inner = _tidy(step * np.arange(math.ceil(low / step + 0.2), math.floor(high / step - 0.2) + 1))
+    inner = tidy(step * np.arange(math.ceil(low / step + 0.2), math.floor(high / step - 0.2) + 1))
     return np.unique(np.concatenate([[low], inner, [high]]))
-
-
-def _tidy(values: np.ndarray) -> np.ndarray:
-    return np.array([float(f"{value:.14g}") for value in values])
-
-
-def _next_starts(
-    values: np.ndarray, outcome: np.ndarray, cell: float, finest: tuple[float, float], seeded: bool
-) -> np.ndarray:
-    """Starts that cut up each gap that is still too wide. `finest` is an absolute width and a relative one."""
-    if seeded:
-        steep = crossings.steep_cells(outcome)
-        low, high = values[steep], values[steep + 1]
-    else:
-        low, high, *_ = crossings.brackets(values, outcome[:, 0], cell, finest[0])
-    wide = high - low > np.maximum(finest[0], finest[1] * np.maximum(np.abs(low), np.abs(high)))
-    if not wide.any() or len(low) > MAX_BRACKETS:
-        return np.zeros(0)
-    parts = 5 if seeded else max(4, _RUNS_PER_ROUND // int(wide.sum()))
-    cuts = np.linspace(low[wide], high[wide], parts + 1)[1:-1].ravel()
-    return np.setdiff1d(_tidy(cuts) if seeded else cuts, values)
 
 
 def _table(found: crossings.Crossings) -> xr.Dataset:
@@ -159,3 +150,15 @@ def _table(found: crossings.Crossings) -> xr.Dataset:
         variables[f"basin_{side}"] = ("boundary", basin_of(outcome))
         variables[f"status_{side}"] = ("boundary", status_of(outcome), flag_attributes())
     return xr.Dataset(variables)
+
+
+def _stacked(tables: list[xr.Dataset], name: str) -> xr.Dataset:
+    """Lines that have fewer edges than the most are filled up with none."""
+    fills = {"crossing_count": 0} | {
+        f"{part}_{side}": fill for part, fill in (("basin", -1), ("status", MISSING)) for side in ("below", "above")
+    }
+    numbered = [table.assign_coords(boundary=np.arange(table.sizes["boundary"])) for table in tables]
+    stack = xr.concat(numbered, name, join="outer", fill_value=fills).drop_vars("boundary")
+    return stack.assign(
+        {key: stack[key].assign_attrs(flag_attributes(with_missing=True)) for key in fills if "status" in key}
+    )

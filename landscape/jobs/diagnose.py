@@ -6,6 +6,7 @@ from functools import partial
 from landscape.fitting.diagnosis import Diagnosis, explain
 from landscape.jobs.basins import basins
 from landscape.jobs.inputs import checked_axes
+from landscape.jobs.saddles import saddles
 from landscape.optimisers.descent import Descent
 from landscape.planning.run_spec import specify_runs
 from landscape.problems.curves import is_curve
@@ -24,6 +25,7 @@ def diagnose(
 
     Returns:
         A `Diagnosis`, which prints in a few lines. Each piece of its `advice` has been run, and reaches the best fit.
+        Its `why` has the barrier between the run's well and the best fit, and any amplitude that collapsed.
 
     >>> import landscape as ls
     >>> found = ls.diagnose(ls.sinusoid().start_at(b=2))
@@ -31,8 +33,9 @@ def diagnose(
     (['wrong basin'], True)
     """
     label = partial(basins, threads=threads, progress=progress)
+    links = partial(saddles, threads=threads, progress=progress)
     axes = checked_axes(problem, {})
     descent = descent or (Descent("lm") if is_curve(problem) else Descent())
     specify_runs(problem, axes, descent)  # so that it is refused before the search
     overview = label(replace(problem, ranges={}) if is_curve(problem) else problem, report=False)
-    return explain(problem, descent, label(problem, {}, descent), overview, label)
+    return explain(problem, descent, label(problem, {}, descent), overview, label, links)

@@ -15,8 +15,10 @@ from landscape.problems.curves import tree_of
 from landscape.problems.problem import Problem, check_is_problem
 from landscape.results.schema import axis_for
 from landscape.sweep.axes import Axes, as_axes, check_memory
+from landscape.sweep.sampling import sample
 
 GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
+_MAX_GRID_AXES = 3  # a problem with more ranges is sampled
 
 
 def axes_of(problem: Problem, given: Mapping[str, Any] | pd.DataFrame) -> Axes:
@@ -34,11 +36,22 @@ def checked_axes(problem: Problem, given: GivenAxes, side: int = SIDE, dtype: DT
     check_is_problem(problem)
     if tree_of(problem.loss) is None:
         problem.check_loss(dtype=dtype)
+    if given is None and len(problem.ranges) > _MAX_GRID_AXES:
+        given = sample({name: tuple(span) for name, span in problem.ranges.items()}, side)
     axes = axes_of(problem, default_axes(problem, side) if given is None else given)
     for name, values in axes.values.items():
         problem.check_within_bounds(name, values)
     problem.check_constants(axes.values)
     return axes
+
+
+def one_axis(problem: Problem, given: Mapping[str, Any], otherwise: str) -> tuple[str, np.ndarray]:
+    """The name and the values of a dict with one entry. Anything else is refused with this message."""
+    if not isinstance(given, Mapping) or len(given) != 1:
+        raise InputError(otherwise)
+    check_is_problem(problem)
+    [(name, values)] = axes_of(problem, given).values.items()
+    return name, values
 
 
 def with_seeds(problem: Problem, axes: Axes, descent: Descent | None, seeds: int | None) -> Axes:

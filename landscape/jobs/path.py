@@ -8,7 +8,7 @@ import xarray as xr
 
 from landscape.errors import InputError, whole_number
 from landscape.fitting.fits import fits_along_x, has_one_x
-from landscape.jobs.backdrop import Plane, backdrop_for, checked_plane
+from landscape.jobs.backdrop import Plane, Trails, backdrop_for, checked_plane
 from landscape.jobs.compare import Descents, named, side_by_side, specs_for, stacked
 from landscape.jobs.descend import descent_job
 from landscape.jobs.inputs import GivenAxes, checked_axes, noisiest, with_seeds
@@ -18,6 +18,7 @@ from landscape.problems.curves import is_curve
 from landscape.problems.problem import Problem
 from landscape.results.kinds import PATH
 from landscape.results.schema import FEW_RUNS, stamped
+from landscape.results.status import Status
 from landscape.sweep.execution import Execution
 from landscape.sweep.job import run
 
@@ -88,7 +89,13 @@ def path(
         result = result.isel(optimizer=0, drop=True)
         [settings["descent"]] = settings.pop("descents").values()
 
-    backdrop, settings["backdrop"] = backdrop_for(as_run[0], result, chosen, profile, execution)
+    trails = Trails(
+        result["path_params"].values.reshape(runs, len(recorded), -1),
+        result["status"].values.ravel() == Status.DIVERGED,
+        np.append(result["minimum_loss"].values, np.inf)[result["basin"].values.ravel()],
+        list(axes.values),
+    )
+    backdrop, settings["backdrop"] = backdrop_for(as_run[0], trails, chosen, profile, execution)
     frames = np.unique(recorded[np.searchsorted(recorded, _thinned(busy, steps, FRAMES))])
     result = result.assign(backdrop=backdrop).assign_coords(frame_step=frames)
     if runs <= FEW_RUNS and is_curve(problem) and has_one_x(problem):

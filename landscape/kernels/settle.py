@@ -232,10 +232,7 @@ def _step(objective: Objective, data: Any, scales: Scales, flow: Flow) -> Flow:
     misfit = (surprise_in(gradient) ** 2 / damping).sum() / expected_gain
     pinned = flow.pinned
     if objective.bounds:
-        low, high = free(objective.limits)
-        pinned = ((free(point) <= low) & (gradient > 0)) | ((free(point) >= high) & (gradient < 0))
-        faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
-        gradient, hessian = jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
+        pinned, gradient, hessian = pinned_to_bounds(objective, scales, point, gradient, hessian)
     eigenvalues, eigenvectors = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)
 
     no_rise = loss <= flow.loss + LEVEL * abs(flow.loss - scales.floor) + rounding_at(flow.loss, scales)
@@ -265,6 +262,16 @@ def _step(objective: Objective, data: Any, scales: Scales, flow: Flow) -> Flow:
     if objective.form.is_approximate:  # it cannot say what lies ahead, so the flow is left to its fallback
         new = new._replace(loss=jnp.where(finite, new.loss, jnp.nan))
     return _take_stock(new, free, scales)
+
+
+def pinned_to_bounds(
+    objective: Objective, scales: Scales, point: jax.Array, gradient: jax.Array, hessian: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Which free parameters the slope presses against a bound, and the derivatives with those held."""
+    here, (low, high) = objective.free_part(point), objective.free_part(objective.limits)
+    pinned = ((here <= low) & (gradient > 0)) | ((here >= high) & (gradient < 0))
+    faint = jnp.diag(jnp.where(pinned, LEVEL * scales.loss * (scales.metric / scales.unit) ** 2, 0))
+    return pinned, jnp.where(pinned, 0, gradient), jnp.where(pinned | pinned[:, None], faint, hessian)
 
 
 def _ticked(flow: Flow, moved: Flow, free: Free, slopes: jax.Array, stiffness: jax.Array, scales: Scales) -> FlowClock:

@@ -8,6 +8,7 @@ import numpy as np
 from landscape.kernels import settle
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.labels import kinks
+from landscape.labels.clusters import Cluster
 from landscape.labels.critical_points import ALIKE, DOUBTFUL, CriticalPoint, distinct_rows, grouped, loss_cells
 from landscape.labels.principal import principal_directions, weak
 from landscape.labels.profiler import ValleyProfiler
@@ -34,7 +35,7 @@ _STEPS_FROM_BESIDE = 24  # of the flow, whose steps grow tenfold each time
 _INVOLVED = 1e-3  # the share of a null direction at which a parameter takes part in it
 
 
-class _Shape(NamedTuple):
+class Shape(NamedTuple):
     """Along each principal direction, over the parameters' own size, as shares of the loss's scale."""
 
     moves: np.ndarray
@@ -42,7 +43,13 @@ class _Shape(NamedTuple):
     null: np.ndarray
     least: np.ndarray
     """The lowest eigenvalue, with a unit diagonal."""
+    downward: np.ndarray
+    """How many directions surely curve down."""
+    newton_step: np.ndarray
+    """To where there is no slope, along all but the null directions."""
     is_still: np.ndarray
+    is_rigid: np.ndarray
+    """Whether the null directions are just a cluster's rigid motions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +61,7 @@ class Certifier:
     profiler: ValleyProfiler
     most_steps: int
     """Of the flow."""
+    cluster: Cluster | None
 
     @np.errstate(all="ignore")
     def plain_minima(self, points: np.ndarray, clock: FlowClock | None) -> tuple[np.ndarray, CriticalPoint, np.ndarray]:
@@ -73,21 +81,25 @@ class Certifier:
 
     def _by_curvature(
         self, points: np.ndarray, clock: FlowClock | None, steps: int
-    ) -> tuple[CriticalPoint, Flow, _Shape, np.ndarray]:
+    ) -> tuple[CriticalPoint, Flow, Shape, np.ndarray]:
         """What the flow and its last Hessian show. Also which ends lie on an edge, where a Hessian misleads."""
         evaluator, scales = self.evaluator, self.scales
         flow = follow_flow(evaluator, points, scales, min(steps, self.most_steps), clock)
-        shape = self._shape(flow)
+        shape = self.shape_at(flow)
         singular = np.asarray(shape.null.any(axis=1))
+        is_curved = (~singular | shape.is_rigid) & (shape.least > weak(scales))
         verdicts = [
             (~np.isfinite(flow.loss), Status.UNRESOLVED),
             (settle.is_bottomless(flow, scales), Status.DIVERGED),
             (shape.is_still & (shape.least < -settle.DOWNWARD), Status.SADDLE),
-            (shape.is_still & ~singular & (shape.least > weak(scales)) & ~flow.runaway, Status.MINIMUM),
+            (shape.is_still & is_curved & ~flow.runaway, Status.MINIMUM),
         ]
         status = np.select([holds for holds, _ in verdicts], [kind for _, kind in verdicts], DOUBTFUL).astype(np.int8)
-        loose, sharpness = np.zeros(flow.gradient.shape, bool), flow.eigenvalues.max(axis=1)
-        rest = CriticalPoint(status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, flow.clock)
+        is_rigid, sharpness = shape.is_rigid & (status == Status.MINIMUM), flow.eigenvalues.max(axis=1)
+        loose = np.repeat(is_rigid[:, None], len(scales.unit), axis=1)
+        rest = CriticalPoint(
+            status, flow.point.copy(), flow.loss.copy(), sharpness, singular, loose, is_rigid, flow.clock
+        )
         # A flow that gave up says nothing of where the optimiser goes next.
         gave_up = ~shape.is_still & ~flow.runaway & (flow.clock.time < flow.clock.deadlines[:, 1])
         rest.clock.parting[gave_up] = np.fmax(rest.clock.parting, flow.loss)[gave_up]
@@ -98,7 +110,7 @@ class Certifier:
             self.evaluator.size_of(self.scales, flow.point) > _VAST * scales.unit
         ).any(axis=1)
         if evaluator.objective.may_have_kinks:
-            on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero(status == Status.MINIMUM))] = True
+            on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero((status == Status.MINIMUM) & ~is_rigid))] = True
         status[on_edge | ~flow.done & (status == Status.MINIMUM) & (steps < self.most_steps)] = DOUBTFUL
         return rest, flow, shape, on_edge
 
@@ -123,7 +135,8 @@ class Certifier:
         status[(status == Status.MINIMUM) & nothing_matters] = Status.FLAT
         return rest
 
-    def _shape(self, flow: Flow) -> _Shape:
+    @np.errstate(all="ignore")
+    def shape_at(self, flow: Flow) -> Shape:
         size = self.evaluator.size_of(self.scales, flow.point) / self.scales.metric
         scale = settle.loss_scale_at(np.nan_to_num(flow.loss), self.scales)
         relative = size / np.sqrt(scale)[:, None]
@@ -131,7 +144,12 @@ class Certifier:
         slopes = np.einsum("rkp,rp->rk", moves, flow.gradient * size) / scale[:, None]
         left_to_gain = np.where(null, np.abs(slopes) / _NULL_SLOPES, slopes**2 / np.abs(curvatures)).sum(axis=1)
         is_still = left_to_gain < LIKELY * settle.rounding_at(flow.loss, self.scales) / scale
-        return _Shape(moves, curvatures, null, np.where(null, 1, values).min(axis=1), is_still)
+        values, is_rigid = np.where(null, 1, values), np.zeros(len(null), bool)
+        if self.cluster:
+            is_rigid = null.sum(axis=1) == self.cluster.rigid_motions(flow.point)
+        downward = (values < -weak(self.scales)).sum(axis=1)
+        step = np.einsum("rk,rkp->rp", np.where(null, 0, -slopes / curvatures), moves)
+        return Shape(moves, curvatures, null, values.min(axis=1), downward, step, is_still, is_rigid)
 
     def _shifted(self, points: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Each point after each of its moves, which are over the free parameters and in their size."""
@@ -139,7 +157,7 @@ class Certifier:
         shifts[..., self.evaluator.objective.free] = moves * self.evaluator.size_of(self.scales, points)
         return np.clip(points + shifts, *self.evaluator.objective.limits)
 
-    def _is_on_an_edge(self, flow: Flow, shape: _Shape, minima: np.ndarray) -> np.ndarray:
+    def _is_on_an_edge(self, flow: Flow, shape: Shape, minima: np.ndarray) -> np.ndarray:
         """Those of the minima whose Hessian is that of one side alone, as where a flat bottom meets its wall."""
         key = np.column_stack(
             [loss_cells(self.scales, flow.loss[minima], ALIKE), np.log(shape.curvatures[minima]).round(3)]
@@ -175,7 +193,7 @@ class Certifier:
             rest.status[group], rest.loose[group] = kinks.certify_kink(evaluator, scales, rest.point[group[0]])
         rest.sharpness[rows], rest.singular[rows] = np.nan, rest.loose[rows].any(axis=1)
 
-    def _try_rays(self, flow: Flow, shape: _Shape) -> tuple[np.ndarray, np.ndarray]:
+    def _try_rays(self, flow: Flow, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
         """Probe the Hessian's null directions, to tell plateaus, saddles and degenerate minima apart.
 
         Returns each status, and whether the loss changes anywhere.

@@ -23,6 +23,8 @@ class CriticalPoint(NamedTuple):
     """Whether some direction has no curvature."""
     loose: np.ndarray
     """For each free parameter, whether it varies within a family of equally good points."""
+    is_rigid: np.ndarray
+    """Whether it is a cluster's shape, and its only such family is that of its rigid motions."""
     clock: FlowClock
 
 

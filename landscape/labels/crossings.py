@@ -12,6 +12,9 @@ SURE_SHARE = 0.95
 """A start whose commonest outcome has less than this share of the seeds is a matter of chance."""
 
 _UNDECIDED = (-Status.UNRESOLVED, -Status.SADDLE)
+_FEW_CELLS = 3  # of the first scan, which gives each well of a wave many more
+_THIN = 0.05  # of the line
+_MIN_TANGLE = 3  # crossings
 _MIN_STEEP = 0.2  # a smaller change is not worth narrowing, however many the seeds
 _MAX_STEEP = 0.7  # a larger one is, however few
 
@@ -47,6 +50,32 @@ def brackets(line: np.ndarray, outcome: np.ndarray, cell: float, tolerance: floa
     change = np.flatnonzero(np.diff(outcome))
     low, high = line[change], line[change + 1]
     return Crossings(low, high, (low + high) / 2, outcome[change], outcome[change + 1])
+
+
+def tangles(line: np.ndarray, found: Crossings, cell: float) -> np.ndarray:
+    """For each crossing, the number of its edge. Those of a tangle, where the edge has become fractal, share one.
+
+    A tangle is three or more crossings with only stripes between them: stretches of a few cells, or thin ones of an
+    outcome that has a wider stretch elsewhere.
+    """
+    widths = np.diff([line[0], *found.crossing, line[-1]])
+    outcome = np.append(found.below[:1], found.above)
+    is_widest = np.ones(len(widths), bool)
+    for kind in np.unique(outcome):
+        is_widest[outcome == kind] = widths[outcome == kind] == widths[outcome == kind].max()
+    is_stripe = (widths < _FEW_CELLS * cell) | (~is_widest & (widths < _THIN * np.ptp(line)))
+    for _ in range(2):  # then also a thin stretch between two tangles
+        chain = np.cumsum(~is_stripe[:-1])
+        is_tangled = np.bincount(chain)[chain] >= _MIN_TANGLE
+        is_stripe[1:-1] |= is_tangled[:-1] & is_tangled[1:] & (widths[1:-1] < _THIN * np.ptp(line))
+    return np.cumsum(~is_tangled | (np.diff(chain, prepend=-1) > 0)) - 1
+
+
+def joined(found: Crossings, edge: np.ndarray) -> Crossings:
+    """One band for the crossings of each edge, with the outcomes that lie outside it."""
+    first, last = (np.searchsorted(edge, np.unique(edge), side) for side in ("left", "right"))  # type: ignore[call-overload]
+    middle = (found.crossing[first] + found.crossing[last - 1]) / 2
+    return Crossings(found.low[first], found.high[last - 1], middle, found.below[first], found.above[last - 1])
 
 
 def bands(line: np.ndarray, outcome: np.ndarray) -> Crossings:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from landscape.kernels.settle import NO_CHANGE, Scales
+from landscape.labels.clusters import Cluster
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.kinks import representatives
 from landscape.labels.tolerances import SURE
@@ -22,7 +23,7 @@ FEATURES = _DIRECTIONS + 3
 _CELL = 1e-6  # far above the error of a settled point
 _BROAD_CELL = 1e-2  # a minimum with no curvature, as of x⁴, cannot be located finely
 _PENALTY_CELL = 1e-2  # of its typical size
-_BY_FAMILY, _BY_POSITION, _BY_DATA = 10.0, 20.0, 30.0  # many cells apart, so that no two of these are joined
+_BY_FAMILY, _BY_POSITION, _BY_DATA, _BY_SHAPE = 10.0, 20.0, 30.0, 40.0  # many cells apart, so that no two are joined
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,10 @@ class Featurizer:
     scales: Scales
     points: int | None
     penalty_scale: float
+    cluster: Cluster | None
 
     def features(self, rest: CriticalPoint) -> np.ndarray:
-        """Their kind, the loss, the penalty, and a projection of the predictions or else of the position."""
+        """Their kind, the loss, the penalty, and a projection of the predictions, the shape or the position."""
         kind = np.zeros(len(rest.loss))
         if isinstance(self.evaluator.objective.loss, LeastSquares):
             marks = self.evaluator.projections(rest.point, self._over_points) / np.sqrt(self.scales.loss) / self._cell
@@ -43,14 +45,15 @@ class Featurizer:
                 losses = np.column_stack([evaluator.data_losses(rest.point) for evaluator in self._scrambled])
                 fitted &= np.isfinite(losses).all(axis=1)
                 marks[fitted], kind[fitted] = self._in_cells(losses[fitted]), _BY_DATA
-            points = rest.point.copy()
+            if self.cluster and rest.is_rigid.any():
+                distances = self.cluster.distances(rest.point[rest.is_rigid]) / self.scales.unit.mean()
+                marks[rest.is_rigid], kind[rest.is_rigid] = _projected(distances) / _CELL, _BY_SHAPE
+            points, placed = rest.point.copy(), kind <= _BY_POSITION
             if (broad := kind == _BY_FAMILY).any():
                 points[broad] = representatives(
                     self.evaluator, self.scales, points[broad], rest.loose[broad], rest.sharpness[broad]
                 )
-            marks[kind != _BY_DATA] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[
-                kind != _BY_DATA
-            ]
+            marks[placed] = (self._positions(points) / np.where(broad, _BROAD_CELL, _CELL)[:, None])[placed]
         return np.column_stack([kind, self._in_cells(rest.loss), self._penalties(rest.point), marks])
 
     def _penalties(self, points: np.ndarray) -> np.ndarray:
@@ -76,7 +79,7 @@ class Featurizer:
         free = self.evaluator.objective.free
         position = np.arcsinh(points)  # a fixed parameter has no unit, and tells runs apart only if on an axis
         position[:, free] = points[:, free] / self.scales.unit
-        return position @ np.random.default_rng(0).normal(size=(position.shape[1], _DIRECTIONS))
+        return _projected(position)
 
     @cached_property
     def _scrambled(self) -> list[Evaluator]:
@@ -101,3 +104,7 @@ class Featurizer:
         """Whether other data would move every parameter. If not, equal losses say nothing about predictions."""
         slopes = follow_flow(self._scrambled[0], points, self.scales, max_steps=1).gradient
         return (np.abs(slopes) * self.scales.unit / self.scales.metric > NO_CHANGE * self.scales.loss).all(axis=1)
+
+
+def _projected(rows: np.ndarray) -> np.ndarray:
+    return rows @ np.random.default_rng(0).normal(size=(rows.shape[1], _DIRECTIONS))

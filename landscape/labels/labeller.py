@@ -9,6 +9,7 @@ from landscape.kernels import settle
 from landscape.kernels.settle import NO_CHANGE, STILL, FlowClock
 from landscape.kernels.stopping import StoppingCriterion
 from landscape.labels.certify import Certifier
+from landscape.labels.clusters import Cluster
 from landscape.labels.convergence import WATCHED, cost_to_converge, spread_steps
 from landscape.labels.credit import FULL_PATIENCE, SOME_PATIENCE, Credit, clock_for
 from landscape.labels.critical_points import CriticalPoint
@@ -70,6 +71,7 @@ class Labeller:
                     *given, plan.ceiling, IN_VALLEY * plan.scales.loss if plan.family.is_monotone else np.inf
                 ),
                 _SHORT_FLOW if plan.family.is_monotone else settle.MAX_STEPS,
+                Cluster.of(*given),
             )
         if reference:
             return Labeller(plan, certifier, reference.featurizer)
@@ -77,7 +79,8 @@ class Labeller:
             rest = certifier.certify(plan.probe.starts)
             plan = plan.holding(np.nanmax(rest.sharpness[rest.status == Status.MINIMUM], initial=0))
         penalty_scale = measure_penalty(plan.evaluator, plan.probe.starts)
-        return Labeller(plan, certifier, Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale))
+        featurizer = Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale, certifier.cluster)
+        return Labeller(plan, certifier, featurizer)
 
     def seeking(self, best_loss: float) -> "Labeller":
         """For runs of which we only ask whether they soon reach this loss. Doubtful ends above it get no work."""

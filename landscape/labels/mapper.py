@@ -1,6 +1,6 @@
 """Labelled sweeps that share one numbering of the minima."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -55,6 +55,8 @@ class BasinMapper:
     extremes: Extremes = field(default_factory=Extremes)
     remembered: dict[bytes, tuple[np.ndarray, float]] | None = None
     """How each minimum was written, by its features. Small maps of one problem save time by sharing this."""
+    branches_of: Callable[[np.ndarray], np.ndarray] | None = None
+    """Where a constant varies, a number for each minimum's point. Those that share one count as the lowest of them."""
     _candidates: list[CandidateMinima] = field(default_factory=list)
     _count: int = 0
     _identified: tuple[CandidateMinima, np.ndarray] | None = None
@@ -109,19 +111,22 @@ class BasinMapper:
 
     def minima(self, counts: np.ndarray, total: int, with_interval: bool = False) -> xr.Dataset:
         """The table of minima, for the model as the user wrote it, with each one's share of a total of starts."""
-        problem, found, share = self.plan.problem, self.found, counts / (total or 1)
-        params, sharpness = self.as_written(found)
+        shares = {"share": counts / (total or 1)}
+        if with_interval:
+            shares["share_low"], shares["share_high"] = wilson_interval(shares["share"], max(total, 1))
+        return self.table_of(self.found, **shares)
+
+    def table_of(self, found: CandidateMinima, **shares: np.ndarray) -> xr.Dataset:
+        problem, (params, sharpness) = self.plan.problem, self.as_written(found)
         columns = self.plan.evaluator.loss_parts(found.point) if problem.penalty else {}
         columns |= {
             "loss": found.loss,
-            "share": share,
+            **shares,
             "sharpness": sharpness,
             "degenerate": np.asarray(found.loose.any(axis=1)),
         }
         if problem.bounds:
             columns["at_bound"] = (params[:, None] == problem.limits).any(axis=1) & problem.is_free
-        if with_interval:
-            columns["share_low"], columns["share_high"] = wilson_interval(share, max(total, 1))
         return minima_table(problem.layout.names, params, **columns)
 
     def result(
@@ -171,7 +176,11 @@ class BasinMapper:
 
     def _identify(self) -> tuple[CandidateMinima, np.ndarray]:
         if self._identified is None:
-            self._identified = identify(self._candidates)
+            found, numbers = identify(self._candidates)
+            if self.branches_of:
+                _, lowest, branch = np.unique(self.branches_of(found.point), return_index=True, return_inverse=True)
+                found, numbers = found.take(np.sort(lowest)), np.searchsorted(np.sort(lowest), lowest)[branch][numbers]
+            self._identified = found, numbers
         return self._identified
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,6 +16,7 @@ from landscape.plots.folding import shown_axes
 from landscape.plots.measures import MEASURES
 from landscape.plots.reducing import reduced
 from landscape.plots.scenes import Scene, no_scene, scene_of_grid, scene_of_paths
+from landscape.plots.topology import branches, edges, saddles
 from landscape.results import schema
 from landscape.results.kinds import kind_of
 
@@ -178,6 +180,10 @@ ENDS = Drawing(_number_panel, _number_page, has_surface=True)
 TRAINING = Drawing(_training_panel, _training_page, has_surface=True)
 MAP = Drawing(_map_panel, _map_page, has_measures=True)
 PATHS = Drawing(_with_one_view(paths.draw_alone), _with_one_view(paths.draw_overview), scene_of_paths)
+EDGES = Drawing(_with_one_view(edges.draw_edges), partial(_number_page, size=(10.5, 6)))
+SADDLES = Drawing(_with_one_view(saddles.draw_alone), _with_one_view(saddles.draw_overview))
+WAY = Drawing(_with_one_view(saddles.draw_way))
+CONTINUATION = Drawing(_with_one_view(branches.draw_alone), _with_one_view(branches.draw_overview))
 UNCERTAINTY = Drawing(_with_one_view(curves.draw_uncertainty))
 SPECTRUM = Drawing(_with_one_view(curves.draw_spectrum))
 SHARPNESS = Drawing(_with_one_view(curves.draw_sharpness))

@@ -117,7 +117,7 @@ def _runs(tracks: Tracks) -> Scene:
         rows = figure.add_gridspec(len(heights), 1, height_ratios=heights)
         top = rows[0].subgridspec(1, 3, width_ratios=[1.4, 1, 0.001])
         ground, history, side = (figure.add_subplot(top[place]) for place in range(3))
-        draw_ground(ground, tracks)
+        draw_ground(ground, tracks.result)
         movers = [
             _trails(ground, tracks, tracks.places),
             _trails(history, tracks, paths.set_up_losses(history, tracks)),
@@ -154,7 +154,7 @@ def _trails(ax: Axes, tracks: Tracks, places: np.ndarray) -> Callable[[int], lis
 
 
 def _swarm(ax: Axes, tracks: Tracks) -> Callable[[int], list[Artist]]:
-    draw_ground(ax, tracks)
+    draw_ground(ax, tracks.result)
     places, size = tracks.places, min(losses.marker_area(len(tracks.loss)) / 2, 20)
     dots = add_dots(ax, tracks, places[:, 0], s=size, edgecolors=INK, linewidths=0.3 * (size > 6))
 

@@ -79,23 +79,31 @@ class Palette:
     @staticmethod
     def of(result: xr.Dataset) -> "Palette":
         constants = scores.changing_constants(result) if result.sizes["minimum"] > len(_NAMED) + 1 else []
-        if set(schema.axis_names(result)) <= set(constants) or "start" in result.dims:
+        if (
+            set(schema.axis_names(result)) <= set(constants)
+            or "start" in result.dims
+            or "followed" in schema.settings(result)
+        ):
             constants = []  # a run that is alone at its constants has nothing to be ranked against
-        basin = scores.ranks(result) if constants else result["basin"]
+        none = xr.DataArray(np.zeros(0, int))  # a result of saddles has no runs
+        basin = scores.ranks(result) if constants else result.get("basin", none)
         share = np.bincount(basin.values[basin >= 0]) if constants else result["minimum_share"].values
+        # Minima that were found after the map leave its colours as they were.
+        total, share = len(share), share[: schema.settings(result).get("saddles", {}).get("given")]
         count = len(share)
         best = list(range(min(count, len(_NAMED) + 1 if count <= len(_NAMED) + 1 else 5)))
         largest = [int(index) for index in np.argsort(-share, kind="stable")[:20]]
         named = sorted(list(dict.fromkeys(best + largest))[: len(_NAMED) + 1])
-        if "sampled" in result:  # of a search, the runners-up matter and not the widest
+        if "search" in schema.settings(result):  # the runners-up matter, and not the widest
             named = list(range(min(count, 6)))
-        colours = np.array([to_rgb(colour) for colour in _OTHERS])[np.arange(count) % len(_OTHERS)]
+        named += range(count, min(total, len(_NAMED) + 1)) if len(named) == count else []
+        colours = np.array([to_rgb(colour) for colour in _OTHERS])[np.arange(total) % len(_OTHERS)]
         colours[named] = np.array([to_rgb(colour) for colour in (BEST, *_NAMED)])[: len(named)]
         if not constants and count and not (scores.changing_constants(result) or is_best_of_all(result)):
             colours[0] = to_rgb(_BEST_HERE)
         if "minimum_colour" in result and not constants:
             colours = lasting_colours(result["minimum_colour"].values)
-        outcome = basin.copy(data=outcomes(basin.values, result["status"].values))
+        outcome = basin.copy(data=outcomes(basin.values, result.get("status", none).values))
         return Palette(result, named, np.vstack([colours, GREYS]), constants, outcome)
 
     def entries(self, shown: np.ndarray, with_shares: bool = True) -> list[Patch]:

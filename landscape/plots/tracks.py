@@ -107,18 +107,22 @@ class Tracks:
         return keys + [Line2D([], [], color=INK, linestyle="", label=text, **style) for text, style in marks.items()]  # type: ignore[arg-type]
 
     def small_print(self) -> list[str]:
-        backdrop = schema.settings(self.result)["backdrop"]
-        section = summary.describe_section(backdrop["through"], backdrop["profiled"])
-        if backdrop["centred_phases"]:
-            section += f", with {listing(backdrop['centred_phases'])} measured in the middle of the data"
-        return [*summary.describe(self.result), section and f"beneath the paths, a {section}"]
+        return [*summary.describe(self.result), describe_ground(self.result)]
 
 
-def draw_ground(ax: Axes, tracks: Tracks) -> None:
+def describe_ground(result: xr.Dataset) -> str:
+    backdrop = schema.settings(result)["backdrop"]
+    section = summary.describe_section(backdrop["through"], backdrop["profiled"])
+    if backdrop["centred_phases"]:
+        section += f", with {listing(backdrop['centred_phases'])} measured in the middle of the data"
+    return section and f"beneath the paths, a {section}"
+
+
+def draw_ground(ax: Axes, result: xr.Dataset) -> None:
     """The landscape. It fixes the panel's limits."""
-    backdrop, plane = tracks.result["backdrop"], schema.settings(tracks.result)["backdrop"]["plane"]
+    backdrop, plane = result["backdrop"], schema.settings(result)["backdrop"]["plane"]
     values, x = losses.finite(backdrop), backdrop["backdrop_across"].values
-    label = summary.loss_name(tracks.result)
+    label = summary.loss_name(result)
     ax.set(xlabel=plain(plane[-1]), xlim=(x[0], x[-1]))
     if len(plane) == 1:
         ax.plot(x, values, color="#888888", linewidth=1.2)
@@ -143,7 +147,7 @@ def add_lines(ax: Axes, tracks: Tracks, places: np.ndarray) -> LineCollection:
 
 
 def draw_tracks(ax: Axes, tracks: Tracks) -> None:
-    draw_ground(ax, tracks)
+    draw_ground(ax, tracks.result)
     places = tracks.places
     add_lines(ax, tracks, places)
     if tracks.is_swarm:

@@ -40,14 +40,14 @@ def identify(parts: Sequence[CandidateMinima]) -> tuple[CandidateMinima, np.ndar
     count = len(cells.loss)
     if not count:
         return cells, cell_of
-    group = _touching(cells.cell)
+    group = touching(cells.cell)
     minima, minimum_of = _simplest_of_each(cells, group[:, None])
     order = np.lexsort([*minima.point.T[::-1], minima.loss])
     return minima.take(order), np.argsort(order)[minimum_of[cell_of]]
 
 
-def _touching(cells: np.ndarray) -> np.ndarray:
-    """A number for each group of cells that touch, since copies can fall on either side of a cell's wall."""
+def touching(cells: np.ndarray) -> np.ndarray:
+    """For each cell, the first row of its group of cells that touch, since copies can fall on either side of a cell's wall."""
     along = max(cells.T, key=lambda column: len(np.unique(column)))
     order, pairs, rows = np.argsort(along), [np.zeros((2, 0), int)], np.arange(len(cells))
     for gap in range(1, len(cells)):  # only those that are neighbours along one feature need be compared
@@ -56,9 +56,9 @@ def _touching(cells: np.ndarray) -> np.ndarray:
             break
         near = order[np.stack([rows, rows + gap])]
         pairs.append(near[:, (np.abs(cells[near[0]] - cells[near[1]]) <= 1).all(axis=1)])
-    group, touching = np.arange(len(cells)), np.hstack(pairs)
-    while (group[touching[0]] != group[touching[1]]).any():
-        ends = group[touching]
+    group, edges = np.arange(len(cells)), np.hstack(pairs)
+    while (group[edges[0]] != group[edges[1]]).any():
+        ends = group[edges]
         np.minimum.at(group, ends.max(axis=0), ends.min(axis=0))
         while (group[group] != group).any():
             group = group[group]

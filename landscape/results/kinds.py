@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from landscape.errors import InputError
-from landscape.results.status import OUTCOME_FLAGS, flag_attributes
+from landscape.results.status import ENDING_FLAGS, OUTCOME_FLAGS, flag_attributes
 
 _KINDS: dict[str, "Kind"] = {}
 
@@ -91,6 +91,12 @@ def _curve(name: str, noun: str, figure: str, summary: str) -> Kind:
     )
 
 
+def _with_own_module(name: str, noun: str, module: str, per_point: str | None = None, **traits: Any) -> Kind:
+    """One module of `results.topology` has its summary, its record and its rows."""
+    parts = {part: f"landscape.results.topology.{module}:{part}_of_{name}" for part in ("summary", "record", "table")}
+    return Kind(name, noun, per_point, _FIGURE + name.upper(), **parts, **traits)
+
+
 _FIGURE = "landscape.plots.figure:"
 _LABELLED: dict[str, Any] = {"flags": {"status": flag_attributes()}, "can_rerun": True}
 _OF_TRAINING = ("final_loss", "start_loss", "steps_to_target", "final_sharpness")
@@ -111,6 +117,10 @@ TRAINING = _sweep(
     numbers=_OF_TRAINING,
     can_thin=True,
 )
+EDGES = _with_own_module("edges", "edges along an axis", "edges", "final_loss", **_LABELLED)
+SADDLES = _with_own_module("saddles", "saddles", "saddles")
+WAY = _with_own_module("way", "a way between minima", "saddles")
+CONTINUATION = _with_own_module("continuation", "a continuation", "branches", flags={"fold_kind": ENDING_FLAGS})
 UNCERTAINTY = _curve("uncertainty", "a fitted exponent", "UNCERTAINTY", "describe_exponent")
 SPECTRUM = _curve("spectrum", "a result of spectrum", "SPECTRUM", "describe_spectrum")
 SHARPNESS = _curve("sharpness", "a result of sharpness", "SHARPNESS", "describe_sharpness")

@@ -66,11 +66,15 @@ def of_boundaries(result: xr.Dataset) -> dict[str, Any]:
     return {"boundaries": boundaries} | of_map(result)
 
 
-def _of_labels(result: xr.Dataset) -> dict[str, Any]:
+def of_minima(result: xr.Dataset) -> list[dict[str, Any]]:
     keys: tuple[str, ...] = (*_LOSSES, "share", "share_low", "share_high", "sharpness", "degenerate", "params")
-    keys += ("errors", "loose", "at_bound", "period", "alias_of", "kink", "tied")
+    keys += ("errors", "loose", "at_bound", "period", "alias_of", "kink", "tied", "searched")
+    return rows_of(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"])
+
+
+def _of_labels(result: xr.Dataset) -> dict[str, Any]:
     return {
-        "minima": _rows(result, {key: f"minimum_{key}" for key in keys}, result.sizes["minimum"]),
+        "minima": of_minima(result),
         "status": {status.label: count for status, count in status_counts(result).items()},
         "not_yet_arrived": count_not_arrived(result),
     }
@@ -95,7 +99,7 @@ def _can_be_tabulated(result: xr.Dataset) -> bool:
 def lowest_point(result: xr.Dataset) -> dict[str, Any]:
     if (best := lowest_cell(result)) is None:
         return {"loss": math.nan, "params": {}}
-    [point] = _rows(best, {key: key for key in _LOSSES} | {"params": "profile_params"}, 1)
+    [point] = rows_of(best, {key: key for key in _LOSSES} | {"params": "profile_params"}, 1)
     return {"params": {name: best[name].item() for name in schema.axis_names(result)}} | point
 
 
@@ -116,7 +120,7 @@ def share_table(result: xr.Dataset) -> xr.Dataset | None:
     return shares(result) if is_line and _can_be_tabulated(result) else None
 
 
-def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dict[str, Any]]:
+def rows_of(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dict[str, Any]]:
     """Those of the variables that the result has, each under its key, with parameters by name."""
     columns = {}
     for key, name in variables.items():
@@ -133,7 +137,7 @@ def _rows(result: xr.Dataset, variables: dict[str, str], count: int) -> list[dic
 def run_records(result: xr.Dataset) -> list[dict[str, Any]]:
     basin = result["basin"]
     variables = {key: key for key in ("basin", "steps", "steps_to_converge", "gradients_to_converge")}
-    rows = _rows(result, variables | {key: f"final_{key}" for key in (*_LOSSES, "params")}, basin.size)
+    rows = rows_of(result, variables | {key: f"final_{key}" for key in (*_LOSSES, "params")}, basin.size)
     axes = {str(name): basin[name].variable.set_dims(basin.sizes).values.ravel().tolist() for name in basin.coords}
     return [
         {"start": {name: column[index] for name, column in axes.items()}, "status": Status(status).label} | row

@@ -13,7 +13,7 @@ from landscape.results.shares import CONFIDENCE
 from landscape.results.status import Status, outcome_name, outcomes
 
 MAX_MINIMA = 15
-_MAX_PARAMETERS = 8
+MAX_PARAMETERS = 8
 _MAX_ROWS = 60
 _MAX_SCORES = 16
 
@@ -30,7 +30,7 @@ def of_ends(result: xr.Dataset, *sections: str) -> list[str]:
 
 def of_grid(result: xr.Dataset) -> list[str]:
     lowest = records.lowest_point(result)
-    if not (where := summary.assignments(lowest["params"].items(), digits=7, most=_MAX_PARAMETERS)):
+    if not (where := summary.assignments(lowest["params"].items(), digits=7, most=MAX_PARAMETERS)):
         return of_ends(result, "The loss is nowhere finite.")
     parts = (
         f" ({lowest['data_loss']:.8g} from the data, {lowest['penalty']:.8g} penalty)" if "penalty" in lowest else ""
@@ -44,20 +44,20 @@ def of_training(result: xr.Dataset) -> list[str]:
 
 
 def of_map(result: xr.Dataset) -> list[str]:
-    best = findings.warning(result), _minima(result), findings.best_fit(result)
+    best = findings.warning(result), listed_minima(result), findings.best_fit(result)
     return of_ends(result, *best, _statuses(result), _shares(result), _scores(result))
 
 
 def of_boundaries(result: xr.Dataset) -> list[str]:
     """With no counts of statuses, which would mislead since the starts crowd at the boundaries."""
-    return of_ends(result, _minima(result), _shares(result), _boundaries(result))
+    return of_ends(result, listed_minima(result), _shares(result), _boundaries(result))
 
 
 def of_paths(result: xr.Dataset) -> list[str]:
     if result["basin"].size > schema.FEW_RUNS:
-        return of_ends(result, _minima(result), _statuses(result), _scores(result))
+        return of_ends(result, listed_minima(result), _statuses(result), _scores(result))
     late = summary.describe_arrivals(result, records.count_not_arrived(result))
-    return of_ends(result, _runs(result), _minima(result), late, summary.describe_lowest(result))
+    return of_ends(result, _runs(result), listed_minima(result), late, summary.describe_lowest(result))
 
 
 def _axes(result: xr.Dataset) -> str:
@@ -70,7 +70,7 @@ def _axes(result: xr.Dataset) -> str:
     return " × ".join(f"{span} ({axis.size:,} values)" for span, axis in zip(spans, axes, strict=True))
 
 
-def _minima(result: xr.Dataset) -> str:
+def listed_minima(result: xr.Dataset) -> str:
     if not (count := result.sizes["minimum"]):
         return "No run reached a minimum."
     (losses, params), digits = summary.without_noise(result), summary.digits_of(result, 7)
@@ -83,7 +83,7 @@ def _minima(result: xr.Dataset) -> str:
         [
             *headings,
             *[f"{CONFIDENCE:.0%} interval"] * sampled,
-            *result["parameter"].values[:_MAX_PARAMETERS],
+            *result["parameter"].values[:MAX_PARAMETERS],
             *periods,
             "sharpness",
             "",
@@ -96,13 +96,16 @@ def _minima(result: xr.Dataset) -> str:
         if sampled:
             figures.append(f"{row['minimum_share_low'].item():.2%} to {row['minimum_share_high'].item():.2%}")
         figures += [
-            f"{value:.{kept}g}" for value, kept in zip(params[index, :_MAX_PARAMETERS], digits[index], strict=False)
+            f"{value:.{kept}g}" for value, kept in zip(params[index, :MAX_PARAMETERS], digits[index], strict=False)
         ]
         figures += [f"{period:.7g}" for period in row["minimum_period"].values] if periods else []
         figures.append("–" if np.isnan(sharpness := row["minimum_sharpness"].item()) else f"{sharpness:.5g}")
         rows.append([str(index), *figures, findings.remarks(row)])
-    more = f"\n… and {count - MAX_MINIMA:,} more, which --json lists." if count > MAX_MINIMA else ""
-    return columns(rows) + more
+    return columns(rows) + and_more(count - MAX_MINIMA)
+
+
+def and_more(count: int) -> str:
+    return f"\n… and {count:,} more, which --json lists." * (count > 0)
 
 
 def percent(share: float) -> str:
@@ -138,13 +141,13 @@ def _resting_place(result: xr.Dataset) -> str:
 
 
 def _runs(result: xr.Dataset) -> str:
-    names, count = result["parameter"].values[:_MAX_PARAMETERS], result["basin"].size
+    names, count = result["parameter"].values[:MAX_PARAMETERS], result["basin"].size
     ends, losses = result["final_params"].values.reshape(count, -1), result["final_loss"].values.ravel()
     outcome = outcomes(result["basin"].values, result["status"].values).ravel()
     steps = result["steps_to_converge"].values.ravel()
     rows = [["run", "outcome", "converged at step", "final loss", *(f"final {name}" for name in names)]]
     for run, name in enumerate(summary.run_names(result)):
-        figures = [f"{value:.7g}" for value in (losses[run], *ends[run, :_MAX_PARAMETERS])]
+        figures = [f"{value:.7g}" for value in (losses[run], *ends[run, :MAX_PARAMETERS])]
         rows.append(
             [name or "1", outcome_name(outcome[run]), "–" if np.isnan(steps[run]) else f"{steps[run]:,.0f}", *figures]
         )
@@ -188,4 +191,4 @@ def _boundaries(result: xr.Dataset) -> str:
     for index in range(min(count, _MAX_ROWS)):
         places = [f"{result[name].values[index]:.{6 if seeded else 8}g}" for name in ("crossing", "low", "high")]
         rows.append([*places, *(outcome_name(side[index]) for side in sides)])
-    return columns(rows) + (f"\n… and {count - _MAX_ROWS:,} more, which --json lists." if count > _MAX_ROWS else "")
+    return columns(rows) + and_more(count - _MAX_ROWS)

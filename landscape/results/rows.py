@@ -16,7 +16,7 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     if "missing" in table:
         for name in table.columns.intersection(["basin", "steps"]):
             table[name] = table[name].astype("Int64").mask(table["missing"])
-    if descents := schema.descents(result):
+    if kind_of(result).per_point and (descents := schema.descents(result)):
         scalings = {name: descent["scaling"] for name, descent in descents.items()}
         table["scaling"] = table["optimizer"].map(scalings) if "optimizer" in table else next(iter(scalings.values()))
     if "optimizer" in table:
@@ -38,7 +38,7 @@ def of_boundaries(result: xr.Dataset) -> pd.DataFrame:
     if "share" in result:
         return of_runs(result)
     names = ["low", "high", "crossing", "basin_below", "basin_above", "status_below", "status_above"]
-    return _table([(name, result[name]) for name in names], result["low"])
+    return table_of([(name, result[name]) for name in names], result["low"])
 
 
 def of_runs(result: xr.Dataset) -> pd.DataFrame:
@@ -46,25 +46,25 @@ def of_runs(result: xr.Dataset) -> pd.DataFrame:
     axes = [name for name in schema.settings(result)["axes"] if name in result.coords]
     if "share" in result:
         names = [axes[0], "outcome", "share", "share_low", "share_high"]
-        return _table([(name, result[name]) for name in names], result["share"])
+        return table_of([(name, result[name]) for name in names], result["share"])
     names = ["optimizer", *axes, "step", *_losses(""), "status", "outcome", "basin", "computed", "missing", "steps"]
     names += ["steps_to_converge", "gradients_to_converge", "steps_to_target", "start_loss", *_losses("final_")]
     names += ["final_sharpness", *schema.metric_names(result), *_losses("path_")]
     columns = [(name, result[name]) for name in names if name in result.variables]
-    columns += [column for prefix in ("profile", "final", "path") for column in _by_parameter(result, prefix)]
+    columns += [column for prefix in ("profile", "final", "path") for column in by_parameter(result, prefix)]
     if result.sizes.get("minimum"):
         losses = [name for name in _losses("minimum_") if name in result]
         reached = result[[*losses, "minimum_params"]].reindex(minimum=[-1, *result["minimum"].values])
         reached = reached.sel(minimum=result["basin"])
-        columns += [(name, reached[name]) for name in losses] + _by_parameter(reached, "minimum")
-    return _table(columns, result["path_loss"] if "path_loss" in result else schema.per_run(result))
+        columns += [(name, reached[name]) for name in losses] + by_parameter(reached, "minimum")
+    return table_of(columns, result["path_loss"] if "path_loss" in result else schema.per_run(result))
 
 
 def _losses(prefix: str) -> list[str]:
     return [prefix + part for part in ("loss", "data_loss", "penalty")]
 
 
-def _by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArray]]:
+def by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArray]]:
     if (params := result.get(f"{prefix}_params")) is None:
         return []
     if (count := params.sizes["parameter"]) > _MAX_COLUMNS:
@@ -74,7 +74,7 @@ def _by_parameter(result: xr.Dataset, prefix: str) -> list[tuple[str, xr.DataArr
     return [(f"{prefix}_{name}", params.sel(parameter=name)) for name in result["parameter"].values]
 
 
-def _table(columns: list[tuple[str, xr.DataArray]], rows: xr.DataArray) -> pd.DataFrame:
+def table_of(columns: list[tuple[str, xr.DataArray]], rows: xr.DataArray) -> pd.DataFrame:
     table = {}
     for name, column in columns:
         values = column.variable.set_dims(rows.sizes).values.ravel()

@@ -51,6 +51,9 @@ class Settings(TypedDict, total=False):
     search: dict[str, Any]
     report: dict[str, Any]
     backdrop: dict[str, Any]
+    followed: str
+    saddles: dict[str, Any]
+    continuation: dict[str, Any]
     # Of grids and training.
     profiled: list[str]
     metrics: list[str]

@@ -66,6 +66,17 @@ class Outcome(_Labelled):
 OUTCOME_FLAGS = _flags({item: item.label for item in Outcome})
 
 
+class Ending(_Labelled):
+    """The values of the `fold_kind` variable of `continuation`: how a branch ends."""
+
+    FOLD = 0
+    RUNAWAY = 1
+    LOST = 2
+
+
+ENDING_FLAGS = _flags({item: item.label for item in Ending})
+
+
 def outcomes(basin: np.ndarray, status: np.ndarray) -> np.ndarray:
     """One number for each run: its basin, or minus its status where it is in none."""
     return np.where(basin >= 0, basin, -status.astype(np.int32))

@@ -276,6 +276,14 @@ def without_noise(result: xr.Dataset) -> tuple[np.ndarray, np.ndarray]:
     return losses, np.where(faint & (np.abs(params) <= _NO_VALUE * unit), 0, params)
 
 
+def rounded_off(result: xr.Dataset, name: str) -> np.ndarray:
+    """Any variable of losses or of parameters, with 0 for those that are negligible in their units."""
+    descent, values = schema.first_descent(result), result[name].values
+    units = np.array([descent["units"].get(key, 0.0) for key in result["parameter"].values])
+    least = _NO_VALUE * units if "parameter" in result[name].dims else _NO_LOSS * descent["loss_scale"]
+    return np.where(np.abs(values) <= least, 0, values)
+
+
 def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
     """By minimum and parameter: enough significant digits to give the minimum's loss to six of its own."""
     losses, params = without_noise(result)

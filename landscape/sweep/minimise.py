@@ -1,4 +1,4 @@
-"""The ways down that need no optimiser of the user's: the gradient flow, Newton's method and the r-algorithm."""
+"""The searches that need no optimiser of the user's: the flow, Newton's, the r-algorithm and eigenvector following."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from landscape.backends.backend import Backend, Kernel
-from landscape.kernels import newton, settle, subgradient
+from landscape.kernels import eigenvector_following, newton, settle, subgradient
+from landscape.kernels.eigenvector_following import Climb
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.sweep.driver import Stepper, drive
 from landscape.sweep.evaluator import Evaluator, with_fallback
 from landscape.sweep.tiles import cut, rows_of, set_rows
 
-_FIRST_FLOW_CHECK, _FIRST_SHOR_CHECK = 12, 500  # steps, by which most have finished
+_FIRST_FLOW_CHECK, _FIRST_CLIMB_CHECK, _FIRST_SHOR_CHECK = 12, 24, 500  # steps, by which most have finished
 _MAX_SHOR_STEPS = 1000  # for each parameter
+_TRACED_SINGLY = 50  # steps
 _ON_BOUND = 1e-10  # units
 _NEWTON_PASSES = 1000  # over the rows, in a long search
 
@@ -39,6 +41,29 @@ def follow_flow(
         return flows
 
     return with_fallback(evaluator.attempts(), compute, failed=lambda flows: np.isnan(flows.loss) & (flows.steps > 0))
+
+
+def trace_flow(evaluator: Evaluator, points: np.ndarray, scales: Scales) -> np.ndarray:
+    """By flow and step, the points on the way down. Late steps, which only a long valley needs, are thinned."""
+    objective, visited = evaluator.objective, []
+    flows = settle.unstarted(np.clip(points, *objective.limits), objective.free, scales)
+    while not visited or not flows.done.all():
+        steps = 1 + len(visited) // _TRACED_SINGLY
+        _run_out(evaluator.plain, settle.settle, flows, scales, len(objective.free), steps, steps)
+        visited.append(flows.point.copy())
+    return np.stack(visited, axis=1)
+
+
+def follow_eigenvectors(evaluator: Evaluator, points: np.ndarray, moves: np.ndarray, scales: Scales) -> Climb:
+    """Towards a saddle from each point, with a first step like its row of `moves`, over the free parameters."""
+
+    def compute(attempt: Evaluator, rows: Any) -> Climb:
+        objective, kernel = attempt.objective, eigenvector_following
+        searches = kernel.unstarted(np.clip(points[rows], *objective.limits), moves[rows], objective.free, scales)
+        _run_out(attempt, kernel.climb, searches, scales, len(objective.free), _FIRST_CLIMB_CHECK, kernel.MAX_STEPS)
+        return searches
+
+    return with_fallback(evaluator.attempts(), compute, failed=lambda searches: np.isnan(searches.loss))
 
 
 def minimise_newton(

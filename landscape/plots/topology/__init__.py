@@ -1,0 +1,1 @@
+"""Figures of saddles, continuation and edges."""
