@@ -5,8 +5,8 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
-EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting
-BENCHMARKS := own_models every_job benchmark growth shortcuts responsiveness scaling slicing
+EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting passes folds
+BENCHMARKS := own_models every_job transition_states benchmark growth shortcuts responsiveness scaling slicing
 
 .PHONY: demo test test-all audit lint bench experiments networks figures nist
 

@@ -50,6 +50,11 @@ def jobs(rows: int, side: int, units: int, folder: Path) -> Iterator[tuple[str, 
     yield "path", partial(ls.path, curve, {"f": [1, 2]}, MOMENTUM)
     yield "diagnose", partial(ls.diagnose, curve, MOMENTUM)
     result = ls.basins(curve, axes, ls.Descent("lm"))
+    yield "saddles", partial(ls.saddles, curve, result)
+    penalised, weights = curve.with_penalty("k*b^2"), {"k": np.linspace(0, 0.5, 5)}
+    yield "continuation", partial(ls.continuation, penalised, weights, axes, ls.Descent("lm"))
+    line, momenta = {"f": (1.5, 2.5)}, {"momentum": [0.5, 0.8, 0.9]}
+    yield "boundary, along momentum", partial(ls.boundary, curve.start_at(c=4), line, MOMENTUM, along=momenta)
     yield (
         "the measures and scores",
         lambda: [measure(result) for measure in (ls.basin_entropy, ls.robustness, ls.scores)],
@@ -85,6 +90,8 @@ def commands(rows: int, side: int, folder: Path) -> Iterator[tuple[str, Callable
         "boundary": [*problem, "--set", "c=4", "--vary", "f=1.5:2.5", *descent],
         "path": [*problem, "--vary", "f=1,2", *descent],
         "compare": [*problem, *axes, "--optimizer", "sgd:lr=0.02,momentum=0.9", "--optimizer", "lm"],
+        "saddles": [*problem, *axes, "--optimizer", "lm"],
+        "continuation": [*problem, *axes, "--optimizer", "lm", "--penalty=k*b^2", "--along", "k=0:0.5:5"],
         "measure": ["map.nc"],
         "export": ["map.nc", "-o", "map.svg", "-o", "map.csv"],
     }.items():

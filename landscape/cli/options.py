@@ -212,7 +212,7 @@ SADDLES: Group = {
     "limit": _option(
         int, "Saddles", help="The most minima to search round. By default those of the map, up to 256, and 32 more."
     ),
-    "searches": _option(int, "Saddles", help="Round each minimum. By default 6 for each parameter, from 24 to 256."),
+    "searches": _option(int, "Saddles", help="Round each minimum. By default 24, or one for each parameter."),
     "between": _option(str, "Saddles", metavar="I,J", help="Give only the lowest way from minimum I to minimum J."),
 }
 RESULT: Group = {

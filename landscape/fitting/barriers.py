@@ -33,13 +33,17 @@ def barrier_between(problem: Problem, run: xr.Dataset, best: xr.Dataset, saddles
         found["rim"] = losses[out[0]].item()
     if (highest := links["pass_saddle"].values[0, 1]) >= 0:
         way = crossings(links["pass_saddle"].values, joins, 0, 1)
-        params = dict(zip(problem.layout.names, summary.rounded_off(links, "saddle_params")[highest].tolist(), strict=True))
+        params = dict(
+            zip(problem.layout.names, summary.rounded_off(links, "saddle_params")[highest].tolist(), strict=True)
+        )
         found |= {"pass": losses[highest].item(), "pass_params": params, "saddles": len(way)}
         found["barrier"] = found["pass"] - found["well"]
     return found
 
 
-def collapsed(problem: Problem, start: dict[str, float], end: dict[str, float], best: dict[str, float]) -> dict[str, Any]:
+def collapsed(
+    problem: Problem, start: dict[str, float], end: dict[str, float], best: dict[str, float]
+) -> dict[str, Any]:
     """The factors of a formula's terms that a run has shrunk far below what the best fit needs, from and to."""
     if (tree := tree_of(problem.loss)) is None:
         return {}

@@ -65,7 +65,12 @@ class Diagnosis:
 
 
 def explain(
-    problem: Problem, descent: Descent, run: xr.Dataset, overview: xr.Dataset, basins: Callable[..., xr.Dataset], saddles: Saddles
+    problem: Problem,
+    descent: Descent,
+    run: xr.Dataset,
+    overview: xr.Dataset,
+    basins: Callable[..., xr.Dataset],
+    saddles: Saddles,
 ) -> Diagnosis:
     """From the user's own labelled `run`, and an `overview` that has the best fit. Changes are tried with `basins`."""
     found = min(

@@ -52,7 +52,7 @@ def checked_plane(problem: Problem, plane: Plane) -> Spans:
 
 
 def backdrop_for(
-    plan: Plan, trails: Trails, plane: Spans, profile: bool, execution: Execution
+    plan: Plan, trails: Trails, plane: Spans, profile: bool, execution: Execution, coarser: int = 1
 ) -> tuple[xr.DataArray, dict[str, Any]]:
     """The loss around the paths, and the record of what it shows."""
     problem, names = plan.problem, plan.problem.layout.names
@@ -61,7 +61,7 @@ def backdrop_for(
     sane = _before_blowing_up(trails.params, trails.diverged, unit)
     plane = plane or dict.fromkeys(_telling_parameters(problem, trails.axes, sane, unit))
 
-    side = int(np.clip(np.sqrt(_WORK / (problem.points or 1)), *_SIDES)) // (2 if profile else 1)
+    side = int(np.clip(np.sqrt(_WORK / (problem.points or 1)), *_SIDES)) // (2 if profile else 1) // coarser
     axes = {}
     for name, span in plane.items():
         low, high = span or _span(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from landscape.errors import InputError, whole_number
+from landscape.errors import InputError, option, whole_number
 from landscape.formulas.simplest import simplest_form
 from landscape.jobs.backdrop import Trails, backdrop_for
 from landscape.jobs.basins import basins
@@ -27,10 +27,11 @@ from landscape.topology.saddles import sides
 MAX_MINIMA = 2000  # the table of passes grows as their square
 MAX_GIVEN, NEW = 256, 32
 """By default, so many of the given minima are searched round, and so many more."""
-_SEARCHES_FOR_A_PARAMETER, _SEARCHES = 6, (24, 256)
+_SEARCHES, MAX_SEARCHES = 24, 10_000  # round each minimum
 _STEPS_ON_A_SIDE = 24
 _IN_SIGHT = 3  # times a saddle's size, for which a flow that finds no minimum is shown
 _MAX_PROFILED = 6  # free parameters
+_MAX_ON_A_PROFILE = 12  # minima, since each of its cells is a search
 _EMPTY = {"f": np.nan, "b": False, "i": -1}  # for what only a sweep or a report could say of a new minimum
 
 
@@ -52,7 +53,7 @@ def saddles(
         minima: Any labelled result of this problem. By default, that of `basins(problem)`.
         limit: The most minima to search round: first those given, and then those that are met on the way. By default
             it is the number given, up to 256, and 32 more.
-        searches: How many begin round each minimum. By default 6 for each free parameter, and from 24 to 256.
+        searches: How many begin round each minimum. By default 24, or one for each free parameter if that is more.
         threads, progress: As for `basins`.
 
     Returns:
@@ -66,12 +67,8 @@ def saddles(
     ([-72.25, -40.66], [-146.7, -40.66, -40.66])
     """
     execution = Execution(threads=threads, progress=progress)
-    limit, searches = (
-        value if value is None else whole_number(name, value)
-        for name, value in {"limit": limit, "searches": searches}.items()
-    )
-    if limit and limit > MAX_MINIMA:
-        raise InputError(f"At most {MAX_MINIMA:,} minima can be searched round, and not {limit:,}.")
+    limit = None if limit is None else whole_number(option("limit"), limit, 1, MAX_MINIMA)
+    searches = None if searches is None else whole_number(option("searches"), searches, 1, MAX_SEARCHES)
     if minima is None:
         minima = basins(problem, report=False, threads=threads, progress=progress)
     check_belongs(problem, minima)
@@ -82,7 +79,7 @@ def saddles(
     starts = sampled_starts(problem, minima)
     labeller = flow_labeller(problem, starts, searched_fit(minima))
     network, limit = Network(labeller, execution, settled(labeller, minima)), limit or min(given, MAX_GIVEN) + NEW
-    searches = searches or int(np.clip(_SEARCHES_FOR_A_PARAMETER * len(labeller.plan.free), *_SEARCHES))
+    searches = searches or max(_SEARCHES, len(labeller.plan.free))
     network.grow(labeller.plan.centring.to_centred(starts), searches, limit)
 
     result = _saddles_table(labeller, network)
@@ -117,7 +114,10 @@ def _saddles_table(labeller: Labeller, network: Network) -> xr.Dataset:
         flows = np.hstack([np.repeat(points, 2, axis=0)[:, None], flows])
         ways = np.array([_evenly(labeller, flow, end >= 0) for flow, end in zip(flows, joins, strict=True)])
         joins, ways = joins.reshape(-1, 2), ways.reshape(-1, 2, _STEPS_ON_A_SIDE, size)
+    # A point between two late steps can lie up the wall of a curved valley, and gives way to the one before it.
     down, losses = ("saddle", "side", "flow_step"), plan.evaluator.losses(ways)
+    kept = np.maximum.accumulate(np.arange(_STEPS_ON_A_SIDE) * (losses <= np.fmin.accumulate(losses, axis=2)), axis=2)
+    ways, losses = np.take_along_axis(ways, kept[..., None], axis=2), np.take_along_axis(losses, kept, axis=2)
     order = np.argsort(losses[:, 0, 0], kind="stable")
     variables = {
         "saddle_params": (("saddle", "parameter"), params[order]),
@@ -169,7 +169,10 @@ def _backdrop(
     if not given or not (is_whole or (is_curve(plan.problem) and len(plan.free) <= _MAX_PROFILED)):
         return None
     minima, flows = result["minimum_params"].values[:given], result["flow_params"].values
-    is_shown = (joins >= 0) & ((joins >= 0) & (joins < given)).any(axis=1, keepdims=True)
-    paths = np.vstack([np.repeat(minima[:, None], flows.shape[2], axis=1), flows[is_shown, ::-1]])
+    places = plan.centring.to_centred(minima)[:, plan.free] / plan.scales.unit
+    gaps = np.linalg.norm(places - places[0], axis=1)
+    shown = np.argsort(gaps, kind="stable")[: None if is_whole else _MAX_ON_A_PROFILE]
+    is_shown = (joins >= 0) & np.isin(joins, shown).any(axis=1, keepdims=True)
+    paths = np.vstack([np.repeat(minima[shown, None], flows.shape[2], axis=1), flows[is_shown, ::-1]])
     trails = Trails(paths, np.zeros(len(paths), bool), np.arange(len(paths)), settings["axes"])
-    return backdrop_for(plan, trails, {}, not is_whole, execution)
+    return backdrop_for(plan, trails, {}, not is_whole, execution, coarser=1 if is_whole else 2)

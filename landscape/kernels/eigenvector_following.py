@@ -5,7 +5,9 @@ eigenvector that is climbed is the one most like the last, with a strong liking 
 flow, a step is taken only if the gradient at its end is the one that the Hessian foretold.
 """
 
+from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +27,8 @@ _ARRIVED = 1e-10  # of the parameters' size
 _NEAR = 1e-4  # likewise. With no more left to go, and nothing to gain, the rest is rounding
 _LAST_STEPS = 4  # that are taken even so
 _MIN_RADIUS = 1e-9  # of the first. A search that needs less is astride a kink, or against a wall
+_STIFFER = 10  # than any parameter
+_COLLINEAR = 1e-14  # of a squared length
 _LOST = 1e3  # times the size of its start, beyond which a search is given up
 
 
@@ -71,14 +75,36 @@ def unstarted(points: np.ndarray, moves: np.ndarray, free: np.ndarray, scales: S
     )
 
 
-def climb(objective: Objective, search: Climb, shared: tuple[Any, Scales, jax.Array]) -> Climb:
-    """Take up to `count` more steps."""
-    data, scales, count = shared
-    last, step = search.steps + count, partial(_step, objective, data, scales)
-    return lax.while_loop(lambda search: (search.steps < last) & ~search.done, step, search)
+@dataclass(frozen=True)
+class Climber:
+    """The kernel. Away from a stationary point, a cluster's turns seem to curve down, and must not be climbed."""
+
+    cluster: tuple[tuple[int, ...], ...] = ()
+    """By point and coordinate, the index of a parameter, if turning those points changes nothing."""
+    shifts: bool = False
+    """Whether shifting them changes nothing either."""
+
+    def __call__(self, objective: Objective, search: Climb, shared: tuple[Any, Scales, jax.Array]) -> Climb:
+        """Take up to `count` more steps."""
+        data, scales, count = shared
+        last, step = search.steps + count, partial(_step, self, objective, data, scales)
+        return lax.while_loop(lambda search: (search.steps < last) & ~search.done, step, search)
+
+    def stiffened(self, objective: Objective, scales: Scales, point: jax.Array, hessian: jax.Array) -> jax.Array:
+        """With a great curvature along each rigid motion."""
+        if not self.cluster:
+            return hessian
+        places, basis = np.array(self.cluster), list[jax.Array]()
+        axes, order = np.eye(places.shape[1]), np.argsort(places.ravel())
+        motions = [jnp.broadcast_to(axis, places.shape) for axis in axes] * self.shifts
+        motions += [point[places] @ (np.outer(i, j) - np.outer(j, i)) for i, j in combinations(axes, 2)]
+        for motion in (motion.ravel()[order] / scales.metric for motion in motions):
+            left = motion - sum((motion @ other) * other for other in basis)
+            basis.append(left * lax.rsqrt(left @ left + _COLLINEAR * (motion @ motion)))
+        return hessian + _STIFFER * abs(jnp.diag(hessian)).max() * sum(jnp.outer(each, each) for each in basis)
 
 
-def _step(objective: Objective, data: Any, scales: Scales, search: Climb) -> Climb:
+def _step(climber: Climber, objective: Objective, data: Any, scales: Scales, search: Climb) -> Climb:
     free, first, vectors = objective.free_part, search.steps == 0, search.eigenvectors
     size = jnp.maximum(abs(free(search.point)), scales.unit) / scales.metric
     reach, scale = 1 / (abs(vectors) / size[:, None]).max(axis=0), loss_scale_at(jnp.nan_to_num(search.loss), scales)
@@ -112,7 +138,7 @@ def _step(objective: Objective, data: Any, scales: Scales, search: Climb) -> Cli
     finite = jnp.isfinite(loss + gradient.sum() + hessian.sum())
     error = jnp.where(abs(slopes) * reach < NO_SLOPE * scale, 0, surprise_at(point, gradient))
     misfit = jnp.where(finite, error @ error / jnp.maximum(along @ along, 1e-300), jnp.inf)
-    pinned = search.pinned
+    pinned, hessian = search.pinned, climber.stiffened(objective, scales, point, hessian)
     if objective.bounds:
         pinned, gradient, hessian = pinned_to_bounds(objective, scales, point, gradient, hessian)
     eigenvalues, eigenvectors = jnp.linalg.eigh(jnp.where(finite, hessian, 0), symmetrize_input=False)

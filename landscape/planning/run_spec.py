@@ -16,7 +16,6 @@ from landscape.planning.behaviour import COUNTS, Behaviour, behaviour_of
 from landscape.problems.adapting import centred, with_starts_from_data
 from landscape.problems.curves import is_curve, tree_of
 from landscape.problems.layout import Layout
-from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem
 from landscape.results.schema import axis_for
 from landscape.runtime import on_owner
@@ -30,7 +29,7 @@ PROBE_SIZE = 64
 """The runs in the one sample from which a sweep is planned."""
 _ARGUMENTS_TRIED = 4
 _MIN_CALM = 0.02  # however small the batches
-_NO_SLOPE = 1e-12  # of the slope a little way off
+_NO_LOSS = 1e-24  # of the loss a little way off
 
 
 @dataclass(frozen=True, eq=False)
@@ -187,15 +186,15 @@ def _peak_rate(descent: Descent) -> float:
 
 
 def _off_the_answer(problem: Problem) -> Problem:
-    """Settings cannot be compared from a start with no slope. So one that nobody chose is moved along its ranges."""
-    if not problem.ranges or isinstance(problem, Slice):
+    """Settings cannot be compared from an exact fit, where the built-in sinusoid starts. So it is moved along its ranges."""
+    if not problem.ranges or not is_curve(problem):
         return problem
     spans = {name: high - low for name, (low, high) in problem.ranges.items() if name not in problem.fixed}
     moved = problem.start_at(
         {name: min(problem.start[name] + span / 10, problem.ranges[name][1]) for name, span in spans.items()}
     )
-    here, there = np.abs(Evaluator.of(problem, 2).gradients(np.stack([problem.vector, moved.vector]))).max(axis=1)
-    return moved if here < _NO_SLOPE * there else problem
+    here, there = np.abs(Evaluator.of(problem, 2).losses(np.stack([problem.vector, moved.vector])))
+    return moved if here < _NO_LOSS * there else problem
 
 
 def _argument_axes(problem: Problem, axes: Axes, descent: Descent) -> dict[str, str]:

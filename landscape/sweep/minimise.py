@@ -8,7 +8,7 @@ import numpy as np
 
 from landscape.backends.backend import Backend, Kernel
 from landscape.kernels import eigenvector_following, newton, settle, subgradient
-from landscape.kernels.eigenvector_following import Climb
+from landscape.kernels.eigenvector_following import Climb, Climber
 from landscape.kernels.newton import NewtonResult
 from landscape.kernels.settle import Flow, FlowClock, Scales
 from landscape.sweep.driver import Stepper, drive
@@ -17,7 +17,7 @@ from landscape.sweep.tiles import cut, rows_of, set_rows
 
 _FIRST_FLOW_CHECK, _FIRST_CLIMB_CHECK, _FIRST_SHOR_CHECK = 12, 24, 500  # steps, by which most have finished
 _MAX_SHOR_STEPS = 1000  # for each parameter
-_TRACED_SINGLY = 50  # steps
+_TRACED_SINGLY, _TRACED_ALIKE = 48, 6  # points, before the stride first doubles and between doublings
 _ON_BOUND = 1e-10  # units
 _NEWTON_PASSES = 1000  # over the rows, in a long search
 
@@ -48,19 +48,21 @@ def trace_flow(evaluator: Evaluator, points: np.ndarray, scales: Scales) -> np.n
     objective, visited = evaluator.objective, []
     flows = settle.unstarted(np.clip(points, *objective.limits), objective.free, scales)
     while not visited or not flows.done.all():
-        steps = 1 + len(visited) // _TRACED_SINGLY
+        steps = 2 ** (max(len(visited) - _TRACED_SINGLY, 0) // _TRACED_ALIKE)
         _run_out(evaluator.plain, settle.settle, flows, scales, len(objective.free), steps, steps)
         visited.append(flows.point.copy())
     return np.stack(visited, axis=1)
 
 
-def follow_eigenvectors(evaluator: Evaluator, points: np.ndarray, moves: np.ndarray, scales: Scales) -> Climb:
+def follow_eigenvectors(
+    evaluator: Evaluator, points: np.ndarray, moves: np.ndarray, scales: Scales, climber: Climber
+) -> Climb:
     """Towards a saddle from each point, with a first step like its row of `moves`, over the free parameters."""
 
     def compute(attempt: Evaluator, rows: Any) -> Climb:
         objective, kernel = attempt.objective, eigenvector_following
         searches = kernel.unstarted(np.clip(points[rows], *objective.limits), moves[rows], objective.free, scales)
-        _run_out(attempt, kernel.climb, searches, scales, len(objective.free), _FIRST_CLIMB_CHECK, kernel.MAX_STEPS)
+        _run_out(attempt, climber, searches, scales, len(objective.free), _FIRST_CLIMB_CHECK, kernel.MAX_STEPS)
         return searches
 
     return with_fallback(evaluator.attempts(), compute, failed=lambda searches: np.isnan(searches.loss))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from landscape.kernels.eigenvector_following import Climber
 from landscape.kernels.settle import NO_CHANGE, idle_clock, loss_scale_at, rounding_at
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.kinks import is_on_kink
@@ -47,12 +48,19 @@ class Ends(NamedTuple):
     on_ridges: np.ndarray
 
 
+def _climber(labeller: Labeller) -> Climber:
+    cluster = labeller.certifier.cluster
+    return Climber(tuple(map(tuple, cluster.places.tolist())), not cluster.is_trapped) if cluster else Climber()
+
+
 def search(labeller: Labeller, departures: Departures, execution: Execution, flat_at_minima: int) -> Ends:
     """A saddle may have `flat_at_minima` directions with no curvature, and any others that a symmetry explains."""
     evaluator, scales = labeller.plan.evaluator, labeller.plan.scales
 
     def climbed(index: np.ndarray) -> Rows:
-        ends = follow_eigenvectors(evaluator, departures.points[index], departures.moves[index], scales)
+        ends = follow_eigenvectors(
+            evaluator, departures.points[index], departures.moves[index], scales, _climber(labeller)
+        )
         is_stuck = ~ends.converged & (ends.radius < _NEAR_KINK * ends.first_radius) & (ends.loss > -np.inf)
         return {"point": ends.point, "loss": ends.loss, "converged": ends.converged, "is_stuck": is_stuck}
 
@@ -79,7 +87,9 @@ def certified(labeller: Labeller, points: np.ndarray) -> Saddles:
     flow = follow_flow(evaluator, points, scales, max_steps=1)
     shape = labeller.certifier.shape_at(flow)
     further[:, labeller.plan.free] += shape.newton_step * evaluator.size_of(scales, points)
-    lasts = np.isclose(follow_flow(evaluator, further, scales, 1).eigenvalues[:, 0], flow.eigenvalues[:, 0], _LASTING, 0)
+    lasts = np.isclose(
+        follow_flow(evaluator, further, scales, 1).eigenvalues[:, 0], flow.eigenvalues[:, 0], _LASTING, 0
+    )
     found = Saddles(points, flow.loss, flow.eigenvalues[:, 0], shape.null.sum(axis=1), shape.is_rigid)
     return rows_of(found, shape.is_still & (shape.downward == 1) & lasts & np.isfinite(flow.loss))
 
@@ -131,7 +141,9 @@ def _lies_on_a_ridge(labeller: Labeller, saddles: Saddles, flat_at_minima: int) 
     points, vectors, moved = saddles.point[is_ridge], flow.eigenvectors[is_ridge], saddles.point[is_ridge]
     weights = is_faint[is_ridge] * np.random.default_rng(0).uniform(0.5, 1, len(free))
     moved[:, free] += _ALONG_FLAT * np.einsum("rpk,rk->rp", vectors, weights) * scales.unit
-    ends = follow_eigenvectors(evaluator, moved, _ALONG_FLAT * vectors[:, :, 0] * scales.unit, scales)
+    ends = follow_eigenvectors(
+        evaluator, moved, _ALONG_FLAT * vectors[:, :, 0] * scales.unit, scales, _climber(labeller)
+    )
     is_back = (np.abs(ends.point - points)[:, free] < _ALONG_FLAT**2 * scales.unit).all(axis=1)
     # In the user's own parameters, since a turn is no symmetry of the scaled ones.
     before, after = np.split(follow_flow(evaluator, np.vstack([points, ends.point]), raw, 1).eigenvalues[:, 0], 2)
