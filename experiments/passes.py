@@ -45,7 +45,7 @@ added = escapes("eta", 2 * heats / rate, ls.Descent("noisy_sgd", rate, gamma=0, 
 
 figure, (lobes, minibatch, heated) = panels(
     "The passes lie where the amplitude all but vanishes, and the noise of minibatches vanishes with it",
-    f"The two panels on the right have runs of {steps:,} steps from the minimum at b = 1.8. Added noise is at rate {rate}.",
+    f"On the right are runs of {steps:,} steps from the minimum at b = 1.8. Added noise is at rate {rate}.",
     columns=3,
 )
 lobes.semilogy(frequencies, amplitude, label="the best amplitude")

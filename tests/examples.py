@@ -8,6 +8,7 @@ import landscape as ls
 
 problem, noisy = ls.sinusoid(), ls.Descent("sgd", 0.003, batch_size=5, steps=1000)
 plane = {"a": np.linspace(-2, 2, 9), "b": np.linspace(0, 3, 13)}
+line = {"b": np.linspace(0.3, 1.7, 40)}
 tuning = {"momentum": [0, 0.5, 0.9], "learning_rate": np.geomspace(0.01, 0.2, 12)}
 
 
@@ -36,10 +37,15 @@ JOBS = {
     "table": lambda: ls.basins(problem, table(), MOMENTUM),
     "no minima": lambda: ls.basins(problem, {"b": np.linspace(0.9, 1.1, 40)}, ls.Descent("sgd", 50.0)),
     "seeds": lambda: ls.basins(problem, {"a": [0.5, 1], "b": np.linspace(1, 2, 6)}, noisy, seeds=16),
-    "boundaries": lambda: ls.boundary(problem, {"b": np.linspace(0.3, 1.7, 40)}, MOMENTUM, tolerance=1e-3),
+    "boundaries": lambda: ls.boundary(problem, line, MOMENTUM, tolerance=1e-3),
     "no boundaries": lambda: ls.boundary(problem, {"b": np.linspace(0.9, 1.1, 5)}, MOMENTUM),
     "shares": lambda: ls.boundary(problem, {"b": np.linspace(1, 1.7, 8)}, noisy, seeds=32),
+    "edges": lambda: ls.boundary(problem, line, MOMENTUM, along={"a": [0.2, 1, 2]}, tolerance=1e-3),
+    "saddles": lambda: ls.saddles(problem, RESULTS["boundaries"], limit=4),
+    "no saddles": lambda: ls.saddles(bowl := ls.open_problem("quadratic"), ls.basins(bowl, {"x": [1, 2]})),
+    "way": lambda: ls.lowest_way(RESULTS["saddles"], 3, 0),
+    "branches": lambda: ls.continuation(problem.with_penalty("w*b^2"), {"w": [0, 0.01, 0.03]}, line, MOMENTUM),
 }
 RESULTS = Lazy(JOBS)
-COSTLY = ("search", "columns", "weights", "swarm", "samples", "no boundaries")
+COSTLY = ("search", "columns", "weights", "swarm", "samples", "no boundaries", "no saddles")
 KINDS = [pytest.param(kind, marks=[pytest.mark.further] * (kind in COSTLY)) for kind in JOBS]

@@ -1,4 +1,4 @@
-"""Seven Lennard-Jones atoms beside pele, which comes with the `bench` extra, and the sinusoid's saddles beside its map."""
+"""Seven Lennard-Jones atoms beside pele, from the `bench` extra, and the sinusoid's saddles beside its map."""
 
 import argparse
 import logging
@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def silenced() -> Iterator[None]:
     logging.disable(logging.WARNING)
     sys.stdout.flush()
     kept = os.dup(1)
-    with open(os.devnull, "w") as nowhere:
+    with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 1)
     yield
     sys.stdout.flush()

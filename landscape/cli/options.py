@@ -39,8 +39,8 @@ def _option(
 
 
 _SOURCES = (
-    "A data file, file.py:name for a Problem, or a built-in: "
-    "sinusoid, quadratic, rosenbrock, himmelblau, saddle, wells, muller-brown, rastrigin, ackley, beale or lennard-jones."
+    "A data file, file.py:name for a Problem, or a built-in: sinusoid, quadratic, rosenbrock, "
+    "himmelblau, saddle, wells, muller-brown, rastrigin, ackley, beale or lennard-jones."
 )
 PROBLEM: Group = {
     "source": (Annotated[str, Argument(metavar="PROBLEM", help=_SOURCES)], "sinusoid"),

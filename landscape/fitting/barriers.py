@@ -16,7 +16,8 @@ _MAX_WORK = 3e6  # rows × parameters³, beyond which the searches would take fa
 _EIGEN_ROWS = 100
 _COLLAPSED = 0.35  # of an amplitude's start, and of its value at the best fit
 
-Saddles = Callable[..., xr.Dataset]
+Saddles = Callable[[xr.Dataset], xr.Dataset]
+"""The search for the saddles between a result's minima."""
 
 
 def barrier_between(problem: Problem, run: xr.Dataset, best: xr.Dataset, saddles: Saddles) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def barrier_between(problem: Problem, run: xr.Dataset, best: xr.Dataset, saddles
         return found
     names = ["minimum_params", "minimum_loss"]
     both = xr.concat([run[names], best[names].isel(minimum=[0])], "minimum").assign_coords(minimum=[0, 1])
-    links = saddles(problem, best.drop_dims("minimum").assign(both))
+    links = saddles(best.drop_dims("minimum").assign(both))
     joins, losses = links["saddle_joins"].values, links["saddle_loss"].values
     if len(out := np.flatnonzero((joins == 0).sum(axis=1) == 1)):
         found["rim"] = losses[out[0]].item()
@@ -58,8 +59,8 @@ def collapsed(
 
 def in_words(why: dict[str, Any]) -> list[str]:
     lines = [
-        f"The amplitude {name} collapsed, from {start:.3g} to {end:.3g}: while its term fits badly, the quickest way down "
-        "is to shrink it, and the slopes of the term's other parameters shrink with it."
+        f"The amplitude {name} collapsed, from {start:.3g} to {end:.3g}: while its term fits badly, the quickest "
+        "way down is to shrink it, and the slopes of the term's other parameters shrink with it."
         for name, (start, end) in why.get("collapsed", {}).items()
     ]
     if "rim" in why:
@@ -67,7 +68,7 @@ def in_words(why: dict[str, Any]) -> list[str]:
     if "pass" in why:
         saddles = f"{why['saddles']} saddle{'s' * (why['saddles'] > 1)}"
         lines.append(
-            f"The barrier to the best fit is {why['barrier']:.3g}: the lowest way that was found crosses {saddles}, and "
-            f"climbs to a loss of {why['pass']:.6g}, at {summary.assignments(why['pass_params'].items())}."
+            f"The barrier to the best fit is {why['barrier']:.3g}: the lowest way that was found crosses {saddles}, "
+            f"and climbs to a loss of {why['pass']:.6g}, at {summary.assignments(why['pass_params'].items())}."
         )
     return lines

@@ -67,8 +67,8 @@ def continuation(
 
     Returns:
         A Dataset with `branch_params`, `branch_loss` and `branch_share`, by value and branch, which are NaN where the
-        branch is absent. Branches end at `fold_at`, another becomes the best at `switch_at`, and the optimiser's hold on
-        one changes at `limit_at`.
+        branch is absent. Branches end at `fold_at`, another becomes the best at `switch_at`, and the optimiser's hold
+        on one changes at `limit_at`.
 
     >>> import landscape as ls
     >>> wells = ls.Problem(lambda p, _: (p["x"] ** 2 - 1) ** 2 + p["t"] * p["x"], {"x": 0.0, "t": 0.0}).fix(t=0)

@@ -6,11 +6,12 @@ from functools import partial
 from landscape.fitting.diagnosis import Diagnosis, explain
 from landscape.jobs.basins import basins
 from landscape.jobs.inputs import checked_axes
-from landscape.jobs.saddles import saddles
+from landscape.jobs.saddles import links_between
 from landscape.optimisers.descent import Descent
 from landscape.planning.run_spec import specify_runs
 from landscape.problems.curves import is_curve
 from landscape.problems.problem import Problem
+from landscape.sweep.execution import Execution
 
 
 def diagnose(
@@ -32,10 +33,16 @@ def diagnose(
     >>> list(found.causes), found.advice[0].problem.start["b"] < 1.5
     (['wrong basin'], True)
     """
-    label = partial(basins, threads=threads, progress=progress)
-    links = partial(saddles, threads=threads, progress=progress)
+    label, execution = partial(basins, threads=threads, progress=progress), Execution(None, threads, progress)
     axes = checked_axes(problem, {})
     descent = descent or (Descent("lm") if is_curve(problem) else Descent())
     specify_runs(problem, axes, descent)  # so that it is refused before the search
     overview = label(replace(problem, ranges={}) if is_curve(problem) else problem, report=False)
-    return explain(problem, descent, label(problem, {}, descent), overview, label, links)
+    return explain(
+        problem,
+        descent,
+        label(problem, {}, descent),
+        overview,
+        label,
+        lambda minima: links_between(problem, minima, execution)[1],
+    )

@@ -30,8 +30,8 @@ MAX_GIVEN, NEW = 256, 32
 _SEARCHES, MAX_SEARCHES = 24, 10_000  # round each minimum
 _STEPS_ON_A_SIDE = 24
 _IN_SIGHT = 3  # times a saddle's size, for which a flow that finds no minimum is shown
-_MAX_PROFILED = 6  # free parameters
-_MAX_ON_A_PROFILE = 12  # minima, since each of its cells is a search
+_MAX_PROFILED, _MAX_SLICED = 4, 12  # free parameters
+_MAX_IN_VIEW = 12  # minima, where the plane is only a part of the space
 _EMPTY = {"f": np.nan, "b": False, "i": -1}  # for what only a sweep or a report could say of a new minimum
 
 
@@ -58,8 +58,8 @@ def saddles(
 
     Returns:
         A Dataset with the given `minimum_*` variables, and after them any minima that are new. `saddle_params`,
-        `saddle_loss` and `saddle_joins` are in ascending loss. `pass_loss` is the highest loss on the lowest way between
-        two minima, and is infinite where none was found.
+        `saddle_loss` and `saddle_joins` are in ascending loss. `pass_loss` is the highest loss on the lowest way
+        between two minima, and is infinite where none was found.
 
     >>> import landscape as ls
     >>> links = ls.saddles(ls.open_problem("muller-brown"))
@@ -72,6 +72,17 @@ def saddles(
     if minima is None:
         minima = basins(problem, report=False, threads=threads, progress=progress)
     check_belongs(problem, minima)
+    labeller, links = links_between(problem, minima, execution, limit, searches)
+    settings = schema.settings(links)
+    if (drawn := _backdrop(labeller, links, settings, execution)) is None:
+        return links
+    return schema.with_settings(links.assign(backdrop=drawn[0]), {"backdrop": drawn[1]})
+
+
+def links_between(
+    problem: Problem, minima: xr.Dataset, execution: Execution, limit: int | None = None, searches: int | None = None
+) -> tuple[Labeller, xr.Dataset]:
+    """The result of `saddles`, with no backdrop."""
     if (given := minima.sizes["minimum"]) > MAX_MINIMA:
         raise InputError(
             f"The result has {given:,} minima, and passes are found between up to {MAX_MINIMA:,}. Map a smaller range."
@@ -92,13 +103,11 @@ def saddles(
     result = result.assign_coords(to_minimum=result["minimum"].values)
 
     lowest = {"on_kink": network.lowest_kink, "on_ridge": network.lowest_ridge}
-    record = {"given": given, "limit": limit, "searches": network.searches}
+    record: dict[str, float] = {"given": given, "limit": limit, "searches": network.searches}
     record |= {name: float(loss) for name, loss in lowest.items() if np.isfinite(loss)}
     settings = Settings(**{**schema.settings(minima), "saddles": record})
     settings.pop("backdrop", None)
-    if (drawn := _backdrop(labeller, result, settings, execution)) is not None:
-        result["backdrop"], settings["backdrop"] = drawn
-    return schema.stamped(result, SADDLES, settings)
+    return labeller, schema.stamped(result, SADDLES, settings)
 
 
 def _saddles_table(labeller: Labeller, network: Network) -> xr.Dataset:
@@ -109,10 +118,10 @@ def _saddles_table(labeller: Labeller, network: Network) -> xr.Dataset:
     points = plan.centring.to_centred(params)
     joins, ways = np.zeros((0, 2), np.int32), np.zeros((0, 2, _STEPS_ON_A_SIDE, size))
     if len(points):
-        flows = trace_flow(plan.evaluator, np.vstack(sides(labeller, points)), plan.scales)
+        flows = trace_flow(plan.evaluator, np.concatenate(sides(labeller, points)), plan.scales)
         joins = network.reached_from(flows[:, -1]).astype(np.int32)
         flows = np.hstack([np.repeat(points, 2, axis=0)[:, None], flows])
-        ways = np.array([_evenly(labeller, flow, end >= 0) for flow, end in zip(flows, joins, strict=True)])
+        ways = np.array([_evenly(labeller, flow, bool(end >= 0)) for flow, end in zip(flows, joins, strict=True)])
         joins, ways = joins.reshape(-1, 2), ways.reshape(-1, 2, _STEPS_ON_A_SIDE, size)
     # A point between two late steps can lie up the wall of a curved valley, and gives way to the one before it.
     down, losses = ("saddle", "side", "flow_step"), plan.evaluator.losses(ways)
@@ -163,16 +172,17 @@ def _minima_table(labeller: Labeller, network: Network, given: xr.Dataset) -> xr
 def _backdrop(
     labeller: Labeller, result: xr.Dataset, settings: Settings, execution: Execution
 ) -> tuple[xr.DataArray, dict[str, Any]] | None:
-    """Around the given minima, where a plane can show the landscape: for two parameters, or a small curve's profile."""
+    """Around the given minima, where a plane can show the landscape: for two parameters, or a small curve."""
     plan, joins, given = labeller.plan, result["saddle_joins"].values, settings["saddles"]["given"]
     is_whole = len(plan.free) <= 2
-    if not given or not (is_whole or (is_curve(plan.problem) and len(plan.free) <= _MAX_PROFILED)):
+    if not given or not (is_whole or (is_curve(plan.problem) and len(plan.free) <= _MAX_SLICED)):
         return None
     minima, flows = result["minimum_params"].values[:given], result["flow_params"].values
     places = plan.centring.to_centred(minima)[:, plan.free] / plan.scales.unit
     gaps = np.linalg.norm(places - places[0], axis=1)
-    shown = np.argsort(gaps, kind="stable")[: None if is_whole else _MAX_ON_A_PROFILE]
+    shown = np.argsort(gaps, kind="stable")[: None if is_whole else _MAX_IN_VIEW]
     is_shown = (joins >= 0) & np.isin(joins, shown).any(axis=1, keepdims=True)
     paths = np.vstack([np.repeat(minima[shown, None], flows.shape[2], axis=1), flows[is_shown, ::-1]])
     trails = Trails(paths, np.zeros(len(paths), bool), np.arange(len(paths)), settings["axes"])
-    return backdrop_for(plan, trails, {}, not is_whole, execution, coarser=1 if is_whole else 2)
+    is_profile = 2 < len(plan.free) <= _MAX_PROFILED
+    return backdrop_for(plan, trails, {}, is_profile, execution, coarser=3 if is_profile else 1)

@@ -29,6 +29,7 @@ _LAST_STEPS = 4  # that are taken even so
 _MIN_RADIUS = 1e-9  # of the first. A search that needs less is astride a kink, or against a wall
 _STIFFER = 10  # than any parameter
 _COLLINEAR = 1e-14  # of a squared length
+_HIGH = 1e6  # of the loss's scale: a search that is so high is climbing a pole
 _LOST = 1e3  # times the size of its start, beyond which a search is given up
 
 
@@ -166,5 +167,6 @@ def _step(climber: Climber, objective: Objective, data: Any, scales: Scales, sea
     if objective.form.is_approximate:  # it cannot say what lies ahead, so the search is left to its fallback
         new = new._replace(loss=jnp.where(finite, new.loss, jnp.nan))
     is_lost = ~(radius > _MIN_RADIUS * search.first_radius) | (abs(free(new.point)) > _LOST * search.first_size).any()
+    is_lost |= new.loss - scales.floor > _HIGH * scales.loss
     done = converged | is_lost | ~jnp.isfinite(new.loss) | (search.steps >= MAX_STEPS - 1)
     return new._replace(radius=radius, steps=search.steps + 1, idle_steps=idle_steps, converged=converged, done=done)

@@ -1,6 +1,6 @@
 """Losses that only see the shape of a cluster of points, such as the energy of some atoms.
 
-Such a minimum has no curvature along any rigid motion, and its copies are the same shape turned, mirrored or renumbered.
+A minimum has no curvature along any rigid motion, and its copies are the same shape turned, mirrored or renumbered.
 """
 
 from dataclasses import dataclass

@@ -73,7 +73,7 @@ def tangles(line: np.ndarray, found: Crossings, cell: float) -> np.ndarray:
 
 def joined(found: Crossings, edge: np.ndarray) -> Crossings:
     """One band for the crossings of each edge, with the outcomes that lie outside it."""
-    first, last = (np.searchsorted(edge, np.unique(edge), side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = (np.searchsorted(edge, np.unique(edge), side) for side in ("left", "right"))
     middle = (found.crossing[first] + found.crossing[last - 1]) / 2
     return Crossings(found.low[first], found.high[last - 1], middle, found.below[first], found.above[last - 1])
 

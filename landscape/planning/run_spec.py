@@ -186,7 +186,7 @@ def _peak_rate(descent: Descent) -> float:
 
 
 def _off_the_answer(problem: Problem) -> Problem:
-    """Settings cannot be compared from an exact fit, where the built-in sinusoid starts. So it is moved along its ranges."""
+    """Settings cannot be compared from an exact fit, where the built-in sinusoid starts. So it is moved off."""
     if not problem.ranges or not is_curve(problem):
         return problem
     spans = {name: high - low for name, (low, high) in problem.ranges.items() if name not in problem.fixed}

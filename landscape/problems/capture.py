@@ -53,6 +53,11 @@ class Captured:
             raise trace
         return trace(params, batch)
 
+    @cached_property
+    def checks_passed(self) -> set[Any]:
+        """What its problems have found that it can do, so that it is not traced again for each job."""
+        return set()
+
     def is_of(self, function: Any, params: Any, batch: Any) -> bool:
         return function is self.function and _key((params, batch)) == _key(self._examples)
 

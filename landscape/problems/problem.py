@@ -319,7 +319,9 @@ class Problem:
     def check_loss(self, rows: int | None = None, with_gradient: bool = False, dtype: DTypeLike = float) -> None:
         """Refuse a loss that JAX cannot trace on all the data or on so many rows, or that is not one real number."""
         batch = self.data if rows is None else jax.tree.map(lambda leaf: leaf[:rows], self.data)
-        loss = self.captured
+        loss, check = self.captured, (rows, with_gradient, np.dtype(dtype))
+        if check in (passed := loss.checks_passed if isinstance(loss, Captured) else set()):
+            return
         try:
             output = shape_in(dtype, jax.value_and_grad(loss) if with_gradient else loss, self.params, batch)
         except Exception as error:
@@ -328,6 +330,7 @@ class Problem:
             raise InputError(f"JAX cannot {verb} loss(params, batch) {where} ({brief(error)}).") from error
         if not with_gradient and (getattr(output, "shape", None) != () or output.dtype.kind != "f"):
             raise InputError(f"The loss must return one real number, and returned {output}.")
+        passed.add(check)
 
 
 def check_is_problem(problem: object) -> None:

@@ -48,7 +48,7 @@ def _ackley(p: Params, _: None) -> jax.Array:
     square = (p["x"] ** 2 + p["y"] ** 2) / 2
     radius = jnp.where(square > 0, jnp.sqrt(jnp.where(square > 0, square, 1)), 0)  # with no NaN for the tip's slope
     ripple = (jnp.cos(2 * np.pi * p["x"]) + jnp.cos(2 * np.pi * p["y"])) / 2
-    return 20 * (1 - jnp.exp(-0.2 * radius)) + np.e - jnp.exp(ripple)
+    return 20 * (1 - jnp.exp(-0.2 * radius)) + jnp.e - jnp.exp(ripple)
 
 
 def _beale(p: Params, _: None) -> jax.Array:

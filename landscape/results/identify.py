@@ -47,7 +47,7 @@ def identify(parts: Sequence[CandidateMinima]) -> tuple[CandidateMinima, np.ndar
 
 
 def touching(cells: np.ndarray) -> np.ndarray:
-    """For each cell, the first row of its group of cells that touch, since copies can fall on either side of a cell's wall."""
+    """For each cell, the first row of its group that touch, since copies can fall on either side of a cell's wall."""
     along = max(cells.T, key=lambda column: len(np.unique(column)))
     order, pairs, rows = np.argsort(along), [np.zeros((2, 0), int)], np.arange(len(cells))
     for gap in range(1, len(cells)):  # only those that are neighbours along one feature need be compared

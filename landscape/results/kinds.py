@@ -93,8 +93,8 @@ def _curve(name: str, noun: str, figure: str, summary: str) -> Kind:
 
 def _with_own_module(name: str, noun: str, module: str, per_point: str | None = None, **traits: Any) -> Kind:
     """One module of `results.topology` has its summary, its record and its rows."""
-    parts = {part: f"landscape.results.topology.{module}:{part}_of_{name}" for part in ("summary", "record", "table")}
-    return Kind(name, noun, per_point, _FIGURE + name.upper(), **parts, **traits)
+    traits |= {part: f"landscape.results.topology.{module}:{part}_of_{name}" for part in ("summary", "record", "table")}
+    return Kind(name, noun, per_point, _FIGURE + name.upper(), **traits)
 
 
 _FIGURE = "landscape.plots.figure:"

@@ -45,7 +45,7 @@ def follow_flow(
 
 def trace_flow(evaluator: Evaluator, points: np.ndarray, scales: Scales) -> np.ndarray:
     """By flow and step, the points on the way down. Late steps, which only a long valley needs, are thinned."""
-    objective, visited = evaluator.objective, []
+    objective, visited = evaluator.objective, list[np.ndarray]()
     flows = settle.unstarted(np.clip(points, *objective.limits), objective.free, scales)
     while not visited or not flows.done.all():
         steps = 2 ** (max(len(visited) - _TRACED_SINGLY, 0) // _TRACED_ALIKE)

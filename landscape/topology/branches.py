@@ -47,7 +47,7 @@ class Branches:
 
     labeller: Labeller
     index: int | None
-    """The constant's place in a point. None if it is a setting of the optimiser that changes, which moves no minimum."""
+    """The constant's place in a point. None for a setting of the optimiser, which moves no minimum."""
     stops: np.ndarray
     """Ascending values, no gap of which is crossed in one step."""
     found: list[Branch] = field(default_factory=list)

@@ -61,7 +61,7 @@ class Network:
             new := self._known_saddles.enter(saddles.features(self._labeller, ends.saddles))[1]
         ):
             self.saddles = joined([self.saddles, rows_of(ends.saddles, new)], len(self._known_saddles.cells))
-            self.reached_from(np.vstack(saddles.sides(self._labeller, ends.saddles.point[new])))
+            self.reached_from(np.concatenate(saddles.sides(self._labeller, ends.saddles.point[new])))
 
     def _flat_at_minima(self) -> int:
         """The directions that are flat at every minimum, as those of a symmetry are."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landscape.kernels.eigenvector_following import Climber
-from landscape.kernels.settle import NO_CHANGE, idle_clock, loss_scale_at, rounding_at
+from landscape.kernels.settle import LEVEL, idle_clock, loss_scale_at, rounding_at
 from landscape.labels.critical_points import CriticalPoint
 from landscape.labels.kinks import is_on_kink
 from landscape.labels.labeller import Labeller
@@ -112,7 +112,7 @@ def sides(labeller: Labeller, points: np.ndarray) -> np.ndarray:
     flow = follow_flow(evaluator, points, scales, max_steps=1)
     down = flow.eigenvectors[:, :, 0]
     down = down * np.sign(np.take_along_axis(down, np.abs(down).argmax(axis=1)[:, None], axis=1))
-    fall = NO_CHANGE * loss_scale_at(flow.loss, scales) + SURE**2 * rounding_at(flow.loss, scales)
+    fall = LEVEL * loss_scale_at(flow.loss, scales) + SURE**2 * rounding_at(flow.loss, scales)
     longest = _MAX_FIRST_MOVE / np.abs(down * scales.metric / evaluator.size_of(scales, points)).max(axis=1)
     length = np.fmin(np.sqrt(-2 * fall / flow.eigenvalues[:, 0]), longest)
     # As far aside as costs a small part of that fall.

@@ -87,7 +87,7 @@ def follow(certifier: Certifier, seeds: np.ndarray, signs: np.ndarray, index: in
 
     def next_gap() -> tuple[np.ndarray, np.ndarray]:
         """The stop that lies ahead, and the width of the gap before it."""
-        up, down = (np.searchsorted(stops, here[:, index], side) for side in ("right", "left"))  # type: ignore[call-overload]
+        up, down = (np.searchsorted(stops, here[:, index], side) for side in ("right", "left"))
         place = np.clip(np.where(signs > 0, up, down), 1, len(stops) - 1)
         return stops[place - (signs < 0)], stops[place] - stops[place - 1]
 

@@ -58,6 +58,28 @@ def test_default_names_never_replace_a_result(landscape):
 
 
 @pytest.mark.further
+def test_saddles_from_a_saved_map_and_the_way_over_them(landscape):
+    landscape("basins muller-brown --vary x=-1.5:1.2:8 --vary y=-0.5:2:8 -o map.nc")
+    printed = json.loads(landscape("saddles muller-brown --minima map.nc --json -o links.nc -o links.csv").out)
+    assert [sorted(saddle["joins"]) for saddle in printed["saddles"]] == [[1, 2], [0, 2]]
+    assert printed["saddles"][1]["params"] == pytest.approx({"x": -0.822002, "y": 0.624313}, abs=1e-6)
+    assert [way["minima"] for way in printed["passes"]] == [[1, 2, 0], [2, 0]]
+    assert json.loads(landscape("export links.nc --json").out) == printed
+    assert len(Path("links.csv").read_text().splitlines()) == 3
+    assert "a pass at -40.66484" in landscape("saddles muller-brown --minima links.nc --between 1,0 -o way.nc").out
+    assert "another problem" in landscape("saddles himmelblau --minima map.nc", status=2).err
+
+
+@pytest.mark.further
+def test_continuation_and_edges_along_a_penalty(landscape):
+    taxed = f"{QUICK} --penalty=w*b^2 --along w=0:0.03:3 --json"
+    folds = json.loads(landscape(f"continuation {taxed} -o tracks.nc").out)["folds"]
+    assert [fold["params"]["b"] for fold in folds if abs(fold["at"] - 0.019558) < 1e-6] == pytest.approx([1.7159], 1e-4)
+    edges = json.loads(landscape(f"boundary {taxed} --tolerance 1e-3 -o edges.nc").out)["boundaries"]
+    assert [edge["at"] for edge in edges if edge["basin_below"] == 0] == [0, 0.015, 0.03]
+
+
+@pytest.mark.further
 def test_json_has_every_digit(landscape):
     printed = json.loads(landscape(f"basins {QUICK} --set a=0.5 --fix d=0 --json -o map.nc").out)
     problem = ls.sinusoid().start_at(a=0.5).fix(d=0)
@@ -230,7 +252,11 @@ def test_a_runaway_that_beats_every_minimum_is_pointed_out(landscape):
         ("export good.csv -o map.png", "only stores and .nc and .npz"),
         ("export nowhere.nc", "no such file"),
         ("draw", "draw"),
-        ("boundary --vary w=0:1 --penalty=-w*a", "The minima move with w"),
+        ("continuation", "needs --along"),
+        ("continuation --along b=0:1", "--fix b"),
+        ("saddles --between 3", "two minima, as in 3,0"),
+        ("saddles --minima map.nc --lr 0.1", "takes the place of a map"),
+        ("saddles --limit 0", "--limit"),
         ("basins --penalty=-w*a", "'w' is not one of the parameters (a, b, c, d) and has no value"),
         ("basins --penalty=-w*a --set v=1", "no parameter 'v'"),
         ("basins rosenbrock --model a*x", "brings its own loss"),

@@ -78,6 +78,26 @@ def test_cut_off(found):
     assert max(found["bad_starts_that_fit"]) == 0
 
 
+def test_passes(found):
+    saddles, dips = found["saddles"], found["dips"]
+    assert saddles["b"] == pytest.approx(dips["b"][: len(saddles["b"])], abs=1e-3)
+    assert 0 < min(saddles["under_the_flat_line"]) < max(saddles["under_the_flat_line"]) < 5e-5
+    assert found["barrier"] == pytest.approx(0.00632, abs=1e-5)
+    assert found["highest_on_a_line"] > 0.7
+    assert found["noise_in_b"]["well"] > 10 * found["noise_in_b"]["pass"]
+    assert found["minibatches"]["5"]["left"] == [0, 0]
+    cool, hot = found["added_noise"]["left"]
+    assert cool < 0.1 < 0.9 < hot
+
+
+def test_folds(found):
+    folds, best = found["folds"], found["share_of_the_best"]["share"]
+    assert folds["w"][-2:] == pytest.approx([0.0195580, 0.0776566], abs=1e-7)
+    assert folds["b_with_no_penalty"][-2:] == pytest.approx(SINUSOID_MINIMA[[3, 2], 1], abs=1e-6)
+    assert best[-1] > 2 * best[0]
+    assert found["changes_from_b_2"]["w"][-1] == pytest.approx(0.07526, abs=1e-3)
+
+
 def test_reward(found):
     amplitude, frequency = np.array(found["amplitude"]), np.array(found["frequency"])
     np.testing.assert_allclose(amplitude[:, 0], [1.10484, 1.52438, 2.04917, 3.09945], atol=1e-4)

@@ -60,3 +60,12 @@ def test_a_bare_loss():
     found = ls.diagnose(ls.open_problem("wells").start_at(x=2, y=0), ls.Descent("sgd", 0.01))
     assert "wrong basin" in found.causes
     assert -1 < found.advice[0].problem.start["x"] < 0
+
+
+def test_the_well_the_barrier_and_the_collapse_are_named():
+    found = ls.diagnose(ls.sinusoid().start_at(b=2), ls.Descent("sgd", 0.01))
+    assert (found.why["well"], found.why["pass"]) == pytest.approx((0.47110916, 0.47742817), abs=1e-8)
+    assert (found.why["saddles"], list(found.why["collapsed"])) == (2, ["a"])
+    assert "The barrier to the best fit is 0.00632" in str(found)
+    assert "The amplitude a collapsed, from 1 to 0.111" in str(found)
+    assert ls.diagnose(ls.sinusoid().start_at(b=1.2), ls.Descent("sgd", 0.01)).why == {}

@@ -55,3 +55,25 @@ def test_the_edge_of_stability_on_the_quadratic(optimizer):
     for fails in (~(result.final_loss.values < 33), result.basin.values < 0):
         assert (np.abs(fails.argmax(axis=1) - np.searchsorted(rates, limit)) <= 1).all()
         assert (np.diff(fails.astype(int), axis=1) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "best", "elsewhere", "loss"),
+    [
+        ("rastrigin", (0, 0), (0.5, 1), 21.25),
+        ("ackley", (0, 0), (1, 1), 3.6253849),
+        ("beale", (3, 0.5), (0, 0), 14.203125),
+    ],
+)
+@pytest.mark.further
+def test_the_test_functions_have_their_published_minima(name, best, elsewhere, loss):
+    problem = ls.open_problem(name)
+    assert ls.grid(problem, {"x": elsewhere[:1], "y": elsewhere[1:]}).loss.item() == pytest.approx(loss)
+    result = ls.basins(problem, {key: np.linspace(*span, 25) + 0.01 for key, span in problem.ranges.items()})
+    np.testing.assert_allclose(result.minimum_params.sel(parameter=["x", "y"])[0], best, atol=1e-6)
+    assert result.minimum_loss[0] == pytest.approx(0, abs=1e-6)
+
+
+def test_a_start_with_no_slope_is_not_moved_when_only_settings_vary():
+    on_the_saddle = ls.open_problem("saddle").with_params({"x": 0.0, "y": 0.0})
+    assert not ls.descend(on_the_saddle, {"learning_rate": [0.01, 0.1]}, ls.Descent(steps=5)).final_params.any()

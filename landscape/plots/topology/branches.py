@@ -43,7 +43,7 @@ def draw_overview(figure: Figure, tracks: xr.Dataset) -> None:
     tracks = whole(tracks)
     lay_out(figure, (11, 8), _title(tracks), small_print(tracks))
     page = figure.add_gridspec(1, 2, width_ratios=[1, 0.001])
-    above, middle, below = page[0].subgridspec(3, 1, height_ratios=[1.7, 1, 1]).subplots(sharex=True)
+    above, middle, below = np.asarray(page[0].subgridspec(3, 1, height_ratios=[1.7, 1, 1]).subplots(sharex=True))
     _draw_branches(above, tracks, _telling_parameter(tracks))
     _draw_branches(middle, tracks, None)
     failures = _draw_shares(below, tracks)
@@ -68,7 +68,7 @@ def _telling_parameter(tracks: xr.Dataset) -> str:
     nearest = np.fmin.reduce(np.diff(np.sort(params, axis=1), axis=1), axis=1, initial=np.inf)
     moved = np.fmax.reduce(np.abs(np.diff(params, axis=0)), axis=(0, 1), initial=0)
     units = schema.first_descent(tracks)["units"]
-    gaps = np.where(np.isfinite(nearest), nearest, moved) / [units[name] for name in free]
+    gaps = np.divide(np.where(np.isfinite(nearest), nearest, moved), [units[name] for name in free])
     return free[int(np.log(gaps + _NO_GAP).sum(axis=0).argmax())]
 
 

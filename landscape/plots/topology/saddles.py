@@ -76,7 +76,7 @@ def _draw_graph(ax: Axes, links: xr.Dataset, palette: Palette) -> None:
         # The deeper side stays in the middle.
         leaves[min(first[0], second[0])] = both[0] + both[1] if len(forks) % 2 else both[1] + both[0]
     order = [leaf for _, group in sorted(leaves.items()) for leaf in group]
-    tops = {frozenset([leaf]): (place, losses[leaf]) for place, leaf in enumerate(order)}
+    tops = {frozenset([leaf]): (float(place), losses[leaf]) for place, leaf in enumerate(order)}
     lines, colours = [], []
     for level, *groups in forks:
         ends = [tops.pop(frozenset(group)) for group in groups]
@@ -85,7 +85,7 @@ def _draw_graph(ax: Axes, links: xr.Dataset, palette: Palette) -> None:
             colours.append(palette.table[group[0]] if len(group) == 1 else _TRUNK)
         lines.append([(place, level) for place, _ in ends])
         colours.append(_TRUNK)
-        tops[frozenset(groups[0] + groups[1])] = (np.mean([place for place, _ in ends]), level)
+        tops[frozenset(groups[0] + groups[1])] = ((ends[0][0] + ends[1][0]) / 2, level)
     ax.add_collection(LineCollection(lines, colors=colours, linewidths=1.8))
     ax.scatter(range(len(order)), losses[order], c=palette.table[order], edgecolors=INK, linewidths=0.6, zorder=3)
     heights = np.array([level for level, *_ in forks])
@@ -127,7 +127,13 @@ def _draw_on_the_ground(ax: Axes, links: xr.Dataset, palette: Palette) -> None:
     ax.plot(*places("saddle").T, **_SADDLE | {"ms": 8 if is_few else 4})  # type: ignore[arg-type]
     minima = places("minimum")
     ax.scatter(
-        *minima.T, c=palette.table[: len(minima)], s=50 if is_few else 16, edgecolors=INK, linewidths=0.7, zorder=4
+        minima[:, 0],
+        minima[:, 1],
+        c=palette.table[: len(minima)],
+        s=50 if is_few else 16,
+        edgecolors=INK,
+        linewidths=0.7,
+        zorder=4,
     )
     for number in palette.named:
         ax.annotate(
@@ -144,7 +150,7 @@ def _draw_profile(ax: Axes, way: xr.Dataset, palette: Palette) -> None:
     ax.add_collection(LineCollection(halves, colors=palette.table[np.repeat(stops, 2)[1:-1]], linewidths=2))
     ax.plot(*legs[:, middle].T, **_SADDLE)  # type: ignore[arg-type]
     wells = np.vstack([legs[:, 0], legs[-1:, -1]])
-    ax.scatter(*wells.T, c=palette.table[stops], s=50, edgecolors=INK, linewidths=0.7, zorder=4)
+    ax.scatter(wells[:, 0], wells[:, 1], c=palette.table[stops], s=50, edgecolors=INK, linewidths=0.7, zorder=4)
     for number, place in list(zip(stops, wells, strict=True))[:: 1 + len(stops) // 25]:
         ax.annotate(str(number), place, (0, 7), textcoords="offset points", fontsize=9, path_effects=HALO)
     ax.set(xlabel="distance along the gradient flow", ylabel=summary.loss_name(way))

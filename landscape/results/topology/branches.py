@@ -30,8 +30,8 @@ def whole(tracks: xr.Dataset) -> xr.Dataset:
 def small_print(tracks: xr.Dataset) -> list[str]:
     settings, name = schema.settings(tracks), along(tracks)
     starts = "a search" if settings["continuation"]["is_search"] else "a map"
-    values = f"{starts} at each of {tracks[name].size:,} values of {name}, from {tracks[name].min():.6g} to {tracks[name].max():.6g}"
-    return [*summary.describe(tracks), values]
+    span = f"from {tracks[name].min():.6g} to {tracks[name].max():.6g}"
+    return [*summary.describe(tracks), f"{starts} at each of {tracks[name].size:,} values of {name}, {span}"]
 
 
 def summary_of_continuation(tracks: xr.Dataset) -> list[str]:

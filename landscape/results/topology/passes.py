@@ -38,7 +38,8 @@ def highest_saddles(count: int, joins: np.ndarray) -> np.ndarray:
 
 def crossings(highest: np.ndarray, joins: np.ndarray, start: int, end: int) -> list[tuple[int, int]]:
     """The saddles of the lowest way between two connected minima, each with the side from which it is crossed."""
-    way, legs = [], [(start, end, None)]
+    way: list[tuple[int, int]] = []
+    legs: list[tuple[int, int, tuple[int, int] | None]] = [(start, end, None)]
     while legs:
         start, end, crossing = legs.pop()
         if crossing:

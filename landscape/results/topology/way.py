@@ -17,8 +17,8 @@ def lowest_way(links: xr.Dataset, start: int, end: int) -> xr.Dataset:
         start, end: The numbers of two minima.
 
     Returns:
-        A Dataset with `way_params`, `way_loss` and `way_distance` at each point, the `way_saddles` that are crossed, and
-        the `way_minima` that are visited. At a minimum, the way may go on from a copy of it.
+        A Dataset with `way_params`, `way_loss` and `way_distance` at each point, the `way_saddles` that are crossed,
+        and the `way_minima` that are visited. At a minimum, the way may go on from a copy of it.
 
     >>> import landscape as ls
     >>> way = ls.lowest_way(ls.saddles(ls.open_problem("muller-brown")), 1, 0)
@@ -45,7 +45,7 @@ def lowest_way(links: xr.Dataset, start: int, end: int) -> xr.Dataset:
 
     distance = np.abs(np.diff(over("flow_distance"), axis=1, prepend=over("flow_distance")[:, :1])).cumsum()
     variables = {
-        "way_params": (("way_step", "parameter"), np.vstack(over("flow_params"))),
+        "way_params": (("way_step", "parameter"), np.concatenate(over("flow_params"))),
         "way_loss": ("way_step", over("flow_loss").ravel()),
         "way_distance": ("way_step", distance),
         "way_saddles": ("crossed", saddles),
