@@ -85,6 +85,10 @@ fits = np.abs(reached(rates, "b") - 1) < 1e-3
 inside = (rates.b > low) & (rates.b < high)
 good, bad = fits.sel(b=inside).mean("b"), fits.sel(b=~inside).mean("b")
 
+along = {"momentum": out.size(np.linspace(0, 0.98, 50), [0, 0.5])}
+scan = {"b": out.size((0.3, 1.7), np.linspace(0.3, 1.7, 8))}
+out.save(ls.boundary(ls.sinusoid(), scan, ls.Descent("sgd", 0.01), along=along), "edges-along-momentum.png")
+
 out.report(
     edges=[low, high],
     ridge=line.idxmax(),

@@ -8,8 +8,11 @@ import landscape as ls
 out = Output.from_command_line(__doc__)
 sinusoid = ls.sinusoid()
 x, y = sinusoid.data
-links = ls.saddles(sinusoid, ls.basins(sinusoid, {"b": np.linspace(0.05, 3, 60), "c": [0, 3]}), limit=out.size(12, 8))
+starts = {"a": [-0.2, 0.2, 1], "b": np.linspace(0.05, 3, 60)}
+links = ls.saddles(sinusoid, ls.basins(sinusoid, starts), limit=out.size(None, 8))
 out.save(links, "passes.png")
+potential = ls.open_problem("muller-brown")
+out.save(ls.saddles(potential, ls.basins(potential, out.size(None, {"x": [-1, 0, 1]}))), "muller-brown.png")
 
 # For each frequency, the best amplitude, phase and offset are a linear fit.
 frequencies = np.linspace(0.25, 3, 2751)

@@ -13,8 +13,7 @@ from support import SINUSOID_MINIMA, Y
 
 ROOT = Path(__file__).parents[2]
 PAGES = "".join(
-    (ROOT / "docs" / name).read_text()
-    for name in ("sinusoid.md", "optimisers.md", "fitting.md", "measures.md", "explorer.md", "networks.md")
+    page.read_text() for page in (ROOT / "docs").glob("*.md")
 )
 
 
