@@ -6,7 +6,7 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting passes folds
-BENCHMARKS := own_models every_job transition_states benchmark growth shortcuts responsiveness scaling slicing
+BENCHMARKS := own_models every_job transition_states benchmark growth shortcuts responsiveness scaling slicing accelerator
 
 .PHONY: demo test test-all audit lint bench experiments networks figures nist
 

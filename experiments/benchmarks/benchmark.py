@@ -27,6 +27,7 @@ import landscape as ls
 
 REPEATS = 5
 CORES = os.cpu_count() or 1
+HEADING = "| job | landscape | compiling | against | its time | ratio | target | answers agree |\n" + "| --- " * 8 + "|"
 
 
 @dataclass(frozen=True)
@@ -73,44 +74,59 @@ def sample_of(problem: ls.Problem, axes: dict[str, np.ndarray], count: int | Non
     return places, starts[places]
 
 
-def descent_races(small: bool) -> Iterator[Race]:
-    axes = axes_of(4, 16) if small else axes_of(256, 256)
-
-    def race(title: str, problem: ls.Problem, model: Model, target: float, job: Any = ls.descend, **given: Any) -> Race:
-        descent = ls.Descent("sgd", **{"learning_rate": 0.001, "momentum": 0.9, "steps": 300} | given)
-        rate, steps = descent.arguments["learning_rate"], descent.steps
-        sampled = 8192 if problem.points == 100 else 256
-        places, starts = sample_of(problem, axes, sampled if jax.default_backend() == "cpu" else None)  # to fill a GPU
-        share = len(starts) / (len(axes["a"]) * len(axes["b"]))
-
-        def same_ends(result: Any, ends: np.ndarray) -> np.ndarray:
-            return np.abs(result["final_params"].values.reshape(-1, 4)[places] - ends).max(axis=1) < 1e-3
-
-        rows = np.array(ls.batches(problem.points, descent.batch_size, steps)) if descent.batch_size else None
-        ways = [partial(way, starts) for way in plain_descents(model, problem.data, rate, steps, rows)]
-        rivals = [Peer("plain JAX", target, ways, share, same_ends)]
-        if model is damped_cosine and not small:
-            from peers import numba_damped_cosine
-
-            way = partial(numba_damped_cosine, *map(np.float32, (starts, *problem.data, rate, 0.9)), steps)
-            rivals.append(Peer("parallel Numba", 3, [way], share, same_ends))
-        return title, partial(job, problem, axes, descent, progress=False), rivals
-
-    x, uneven = np.linspace(0, 10, 100), np.sort(np.random.default_rng(0).uniform(-10, 10, 300 if small else 10_000))
+def curves() -> dict[str, tuple[ls.Problem, Model]]:
+    x = np.linspace(0, 10, 100)
     ringing = ls.curve("a*exp(-k*x)*cos(b*x + c)", x, np.exp(-0.2 * x) * np.cos(1.5 * x), {"c": 0, "k": 0.2})
-    bump = ls.curve("a*exp(-c*(x - b)^2) + d", x, np.exp(-0.5 * (x - 2) ** 2), {"d": 0})
-    yield race("sinusoid descent, 100 points", ls.sinusoid(), sinusoid, 25)
-    yield race("sinusoid descent, 10,000 uneven points", ls.sinusoid(uneven, np.sin(uneven)), sinusoid, 1000)
-    yield race("descent on a damped cosine", ringing, damped_cosine, 7)
-    yield race("descent on a Gaussian peak", bump, peak, 6)
-    yield race(
-        "descent on a Lorentzian",
-        ls.curve("a/(1 + (c*(x - b))^2) + d", x, 1 / (1 + (x - 2) ** 2), {"d": 0}),
-        lorentzian,
-        8,
+    return {
+        "the sinusoid": (ls.sinusoid(), sinusoid),
+        "a damped cosine": (ringing, damped_cosine),
+        "a Gaussian peak": (ls.curve("a*exp(-c*(x - b)^2) + d", x, np.exp(-0.5 * (x - 2) ** 2), {"d": 0}), peak),
+        "a Lorentzian": (ls.curve("a/(1 + (c*(x - b))^2) + d", x, 1 / (1 + (x - 2) ** 2), {"d": 0}), lorentzian),
+    }
+
+
+def descent_race(
+    title: str,
+    problem: ls.Problem,
+    model: Model,
+    axes: dict[str, np.ndarray],
+    target: float,
+    job: Any = ls.descend,
+    with_numba: bool = False,
+    **given: Any,
+) -> Race:
+    descent = ls.Descent("sgd", **{"learning_rate": 0.001, "momentum": 0.9, "steps": 300} | given)
+    rate, steps = descent.arguments["learning_rate"], descent.steps
+    sampled = 8192 if problem.points == 100 else 256
+    places, starts = sample_of(problem, axes, sampled if jax.default_backend() == "cpu" else None)  # to fill a GPU
+    share = len(starts) / (len(axes["a"]) * len(axes["b"]))
+
+    def same_ends(result: Any, ends: np.ndarray) -> np.ndarray:
+        return np.abs(result["final_params"].values.reshape(-1, 4)[places] - ends).max(axis=1) < 1e-3
+
+    rows = np.array(ls.batches(problem.points, descent.batch_size, steps)) if descent.batch_size else None
+    ways = [partial(way, starts) for way in plain_descents(model, problem.data, rate, steps, rows)]
+    rivals = [Peer("plain JAX", target, ways, share, same_ends)]
+    if with_numba:
+        from peers import numba_damped_cosine
+
+        way = partial(numba_damped_cosine, *map(np.float32, (starts, *problem.data, rate, 0.9)), steps)
+        rivals.append(Peer("parallel Numba", 3, [way], share, same_ends))
+    return title, partial(job, problem, axes, descent, progress=False), rivals
+
+
+def descent_races(small: bool) -> Iterator[Race]:
+    axes, known = axes_of(4, 16) if small else axes_of(256, 256), curves()
+    uneven, wave = np.sort(np.random.default_rng(0).uniform(-10, 10, 300 if small else 10_000)), known["the sinusoid"]
+    yield descent_race("sinusoid descent, 100 points", *wave, axes, 25)
+    yield descent_race(
+        "sinusoid descent, 10,000 uneven points", ls.sinusoid(uneven, np.sin(uneven)), sinusoid, axes, 1000
     )
-    yield race("batch size 5", ls.sinusoid(), sinusoid, 10, batch_size=5)
-    yield race("the whole labelled map", ls.sinusoid(), sinusoid, 20, ls.basins, learning_rate=0.01, steps=1000)
+    for name, target in {"a damped cosine": 7, "a Gaussian peak": 6, "a Lorentzian": 8}.items():
+        with_numba = known[name][1] is damped_cosine and not small
+        yield descent_race(f"descent on {name}", *known[name], axes, target, with_numba=with_numba)
+    yield descent_race("batch size 5", *wave, axes, 10, batch_size=5)
+    yield descent_race("the whole labelled map", *wave, axes, 20, ls.basins, learning_rate=0.01, steps=1000)
 
 
 def grid_race(small: bool) -> Race:
@@ -181,8 +197,7 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the jobs with these words in their titles")
     options = parser.parse_args()
     print(f"Python {platform.python_version()}, JAX {jax.__version__}, {CORES} cores, {jax.devices()[0].device_kind}\n")
-    print("| job | landscape | compiling | against | its time | ratio | target | answers agree |")
-    print("| --- " * 8 + "|")
+    print(HEADING)
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         for race in [*descent_races(options.small), grid_race(options.small), least_squares_race(options.small, pool)]:
             if options.only in race[0]:

@@ -15,6 +15,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("benchmark", "×**", 9),
         ("own_models", "×**", 2),
         ("transition_states", "×**", 1),
+        ("accelerator", "every label is the CPU's", 1),
         ("growth", " GB |", 1),
         ("scaling", "are equal", 2),
         ("slicing", "×**", 4),

@@ -12,9 +12,7 @@ from PIL import Image
 from support import SINUSOID_MINIMA, Y
 
 ROOT = Path(__file__).parents[2]
-PAGES = "".join(
-    page.read_text() for page in (ROOT / "docs").glob("*.md")
-)
+PAGES = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
 
 
 @pytest.fixture
