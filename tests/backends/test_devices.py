@@ -94,6 +94,7 @@ def test_state_stays_on_an_accelerator_and_its_copies_do_not_grow_with_the_steps
     with ls.backend("xla"):
         expected, copies, counts, value = run(40_000), [], [], ArrayImpl._value
         monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+        monkeypatch.setattr(xla.XlaAccelerator, "seconds_per_call", 1e6)  # or a busy machine would make more calls
         monkeypatch.setattr(ArrayImpl, "_value", property(read_by_stealth))
         for name in ("device_put", "device_get"):
             monkeypatch.setattr(jax, name, partial(counted, getattr(jax, name)))
