@@ -90,6 +90,11 @@ def _draw_graph(ax: Axes, links: xr.Dataset, palette: Palette) -> None:
     ax.scatter(range(len(order)), losses[order], c=palette.table[order], edgecolors=INK, linewidths=0.6, zorder=3)
     heights = np.array([level for level, *_ in forks])
     _scale_for_crowded_passes(ax, losses[order].min(), heights)
+    if len(tops) > 1 or not forks:  # no pass is known above these
+        ax.set_ylim(*ax.get_ylim())
+        ax.vlines(
+            *zip(*tops.values(), strict=True), ax.get_ylim()[1], colors=_TRUNK, linestyles="dashed", linewidths=1.8
+        )
     ticked = [place for place, leaf in enumerate(order) if len(order) <= 20 or leaf in palette.named]
     ax.set_xticks(ticked, [str(order[place]) for place in ticked], fontsize=8 if len(order) <= 20 else 6.5)
     ax.set_xlim(-0.7, len(order) - 0.3)
