@@ -1,5 +1,5 @@
-# Each target sets up .venv first. Choose another interpreter with `make PYTHON=python3.13 ...`.
-PYTHON ?= python3
+# Each target sets up .venv first. Choose another interpreter with `make PYTHON=/path/to/python ...`.
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed

@@ -105,7 +105,9 @@ class Minimum(NamedTuple):
 
 
 def minima_of(result) -> list[Minimum]:
-    return list(map(Minimum, *(result[f"minimum_{name}"].values for name in ("params", "loss", "degenerate"))))
+    return list(
+        map(Minimum, *(result[f"minimum_{name}"].values for name in ("params", "loss", "degenerate")), strict=True)
+    )
 
 
 class Judge:

@@ -24,7 +24,7 @@ class Output:
     small: bool
 
     @staticmethod
-    def from_command_line(description: str | None) -> "Output":
+    def from_command_line(description: str | None) -> Output:
         parser = argparse.ArgumentParser(description=description)
         parser.add_argument("--small", action="store_true", help="use few starts, which is enough to see the finding")
         parser.add_argument("--out", type=Path, default=FOLDER, help="the folder for figures and numbers")

@@ -7,10 +7,12 @@ from .jobs.compare import compare as compare
 from .jobs.continuation import continuation as continuation
 from .jobs.descend import descend as descend
 from .jobs.diagnose import diagnose as diagnose
+from .jobs.fit import fit as fit
 from .jobs.functions import descent_fn as descent_fn
 from .jobs.functions import loss_fn as loss_fn
 from .jobs.grid import grid as grid
 from .jobs.path import path as path
+from .jobs.predict import predict as predict
 from .jobs.saddles import saddles as saddles
 from .measures.basin_entropy import basin_entropy as basin_entropy
 from .measures.robustness import robustness as robustness

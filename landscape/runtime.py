@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from landscape.errors import InputError, listing
-
-Result = TypeVar("Result")
 
 _SETTINGS: tuple[Any, ...] = (
     jax.enable_x64,
@@ -60,7 +58,7 @@ def backend(name: str) -> Iterator[None]:
 
 def chosen_device() -> Any:
     """The one that `jax.default_device` names, or None."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str) else chosen
 
 
@@ -78,7 +76,7 @@ def matmul_precision() -> str:
     return jax.default_matmul_precision.value or "highest"
 
 
-def with_these_settings(function: Callable[..., Result]) -> Callable[..., Result]:
+def with_these_settings[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """The function, for another thread to run under this one's JAX settings, which each thread has for itself."""
     values, asked = [(setting, setting.value) for setting in _SETTINGS], asked_backend.get()
 
@@ -93,7 +91,7 @@ def with_these_settings(function: Callable[..., Result]) -> Callable[..., Result
     return carried
 
 
-def on_owner(function: Callable[..., Result], *arguments: Any) -> Result:
+def on_owner[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """`function(*arguments)`, in the one thread that may use this accelerator. With several, XLA can return garbage."""
     if on_cpu() or threading.current_thread().name.startswith(_OWNER):
         return function(*arguments)

@@ -5,7 +5,6 @@ from collections import Counter
 from pathlib import Path
 
 import jax
-import jaxlib.version
 import pytest
 from examples import RESULTS
 
@@ -17,7 +16,6 @@ QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensi
 QUICK_COMPILING += " --xla_cpu_parallel_codegen_split_count=1"
 QUICK_COMPILING += " --xla_backend_extra_options=xla_cpu_optimize_for_size,xla_cpu_disable_loop_unrolling,"
 QUICK_COMPILING += "xla_cpu_disable_slp_vectorizer"
-QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false" * (jaxlib.version.__version_info__ < (0, 11))
 
 
 def pytest_configure(config):

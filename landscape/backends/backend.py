@@ -24,6 +24,8 @@ class Workload(NamedTuple):
     """Those that a run visits in one step."""
     numbers: float
     """Those that a run would hold if it kept a number for each of those rows."""
+    has_solver: bool = False
+    """Whether each evaluation holds a loop, whose length may differ a thousandfold from run to run."""
 
 
 class Unsupported(Exception):

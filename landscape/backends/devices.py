@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,8 +17,6 @@ from landscape.runtime import chosen_device, current_device, on_cpu
 
 NATIVE, XLA = Native(), (XlaCpu(), XlaAccelerator())
 _FEW_RUNS = 1024  # an accelerator takes as long over each step of these as a processor does
-
-Result = TypeVar("Result")
 
 
 def current_backend() -> DeviceBackend:
@@ -34,7 +32,7 @@ def first_choice(asked: str, runs: int) -> Backend:
     return NATIVE if asked == NATIVE.name or is_quicker else current_backend()
 
 
-def on_backend(asked: str, compute: Callable[[str], Result]) -> Result:
+def on_backend[Result](asked: str, compute: Callable[[str], Result]) -> Result:
     """`compute(asked)` or, if that needs what the native back end lacks, `compute("xla")`."""
     try:
         return compute(asked)

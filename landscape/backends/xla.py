@@ -7,17 +7,14 @@ from functools import lru_cache, partial
 from typing import Any
 
 import jax
-import jaxlib.version
 import numpy as np
 import psutil
 from numpy.typing import DTypeLike
 
 from landscape.backends.backend import FEW_RUNS_TILE, MAX_COMPILED, InAxes, Kernel, Workload
-from landscape.backends.lapack import STACKS_CAN_HANG, call_unstacked
-from landscape.runtime import matmul_precision, on_cpu, on_owner
+from landscape.runtime import matmul_precision, on_owner
 
 Options = tuple[tuple[str, Any], ...]
-_JAXLIB = jaxlib.version.__version_info__
 _building = threading.Lock()
 
 _NARROW_TILE, _NARROW_TILE_ROWS = 16, 2048  # since a tile waits for its slowest run
@@ -25,8 +22,6 @@ _CPU_TILE, _CPU_TILE_NUMBERS = 256, 2**18  # it should stay in a core's cache
 _CPU_BLOCK = (16384, 80_000_000)  # runs and bytes: about a second's work
 _CPU_BATCH = 2**26  # numbers: a few hundred megabytes
 _CPU_SMALL_NETWORK = 2**15  # weights, of which several copies fit in a core's cache
-# In jaxlib 0.10, this pass can give a wrong sum of a matrix product's squares.
-_GUARDED = {"xla_disable_hlo_passes": "dot-library-rewriter"} if _JAXLIB < (0, 12) else {}
 
 _ACCELERATOR_LANES = (256, 4096, 16384, 65536)  # each size is compiled afresh
 _MAX_FLOWS = 2**14  # few are left after the first call, and the padding travels to the device and back
@@ -50,7 +45,7 @@ class XlaCpu:
         stays: bool = False,
         alone: bool = False,
     ) -> Callable[..., Any]:
-        return _compiled(kernel, static, dtype, in_axes, _GUARDED)
+        return _compiled(kernel, static, dtype, in_axes, {})
 
     def fetch(self, tree: Any) -> Any:
         return jax.tree.map(np.asarray, tree)
@@ -63,6 +58,8 @@ class XlaCpu:
             return jax.device_put(tree)
 
     def lanes(self, load: Workload) -> int:
+        if load.has_solver:  # none then waits for another, and a small loop is compiled whole
+            return 1
         if load.task == "uneven descent":
             return _fitting(_NARROW_TILE_ROWS / load.rows, _NARROW_TILE)
         return _for_few_runs(load, _fitting(_CPU_TILE_NUMBERS / load.numbers, _CPU_TILE))
@@ -178,7 +175,7 @@ def _jitted(kernel: Kernel, static: Hashable, in_axes: tuple[InAxes, ...], optio
         for axes in in_axes:
             function = jax.vmap(function, axes)
         with jax.default_matmul_precision(matmul_precision()):
-            return call_unstacked(function, *arguments) if STACKS_CAN_HANG and on_cpu() else function(*arguments)
+            return function(*arguments)
 
     over_tile.__name__ = kernel.__name__
     return jax.jit(over_tile, compiler_options=dict(options))

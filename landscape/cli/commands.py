@@ -12,7 +12,7 @@ from landscape.errors import InputError
 if TYPE_CHECKING:
     from landscape.cli.request import Request
 
-_DRAWING = ("grid", "basins", "boundary", "path", "compare", "saddles", "continuation")
+_DRAWING = ("grid", "basins", "fit", "boundary", "path", "compare", "saddles", "continuation")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="rich")
 
@@ -31,7 +31,7 @@ def _painter(context: typer.Context) -> Painter | None:
     return painter
 
 
-def _request(context: typer.Context) -> "Request":
+def _request(context: typer.Context) -> Request:
     painter = _painter(context)
     if name := context.params.get("backend"):
         context.with_resource(ls.backend(name))
@@ -109,6 +109,23 @@ def basins(context: typer.Context) -> None:
     axes, options = request.axes(), request.options("seeds", "within", "refine", "threads", *o.LARGE)
     options |= {"report": not context.params["no_report"], "scale_over": request.scale_over()}
     request.finish(ls.basins(request.problem, axes, request.chosen_descent(), **options))
+
+
+@app.command(
+    epilog=_examples(
+        'fit data.csv --model "a*exp(-x/tau) + k"',
+        'fit counts.csv --model "u = (x - m)/s; a*exp(-u^2/2) + b" --loss poisson --json',
+        'fit runs.csv --x time --y signal --model "a[run]*exp(-x/tau)"',
+        'fit spectra.csv --each sample --model "a*voigt(x - m, s, g) + b" -o peaks.csv',
+        'fit data.csv --model "v*x/(k + x)" --set v=2 --set k=1 --no-search',
+    )
+)
+@o.takes(o.PROBLEM, o.FIT, o.OUTPUT, o.THREADS)
+def fit(context: typer.Context) -> None:
+    """Find the best fit, its errors and its rivals, with no map. Writes fit.png and fit.nc unless -o is given."""
+    request = _request(context)
+    options = request.options("absolute_sigma", "confidence", "threads")
+    request.finish(ls.fit(request.problem, search=not context.params["no_search"], **options))
 
 
 @app.command(

@@ -19,7 +19,20 @@ from landscape.explorer.view import CELLS
 from landscape.io.ledger import FOLDER
 
 _RESULT_SUFFIXES = (".nc", ".npz")
-_FOR_A_RESULT = {"source", "problem", "x", "y", "sigma", "model", "port", "no_browser", "threads", "colour"}
+_FOR_A_RESULT = {
+    "source",
+    "problem",
+    "x",
+    "y",
+    "sigma",
+    "model",
+    "loss",
+    "scale",
+    "port",
+    "no_browser",
+    "threads",
+    "colour",
+}
 
 
 def explore(request: Request) -> None:
@@ -44,7 +57,7 @@ def _subject(request: Request) -> Subject:
                 f"A saved result brings its own settings, so leave out {listing(others)}. "
                 "They can be changed on the page."
             )
-        origin = request.options("x", "y", "sigma", "model") | (
+        origin = request.options("x", "y", "sigma", "model", "loss", "scale") | (
             {"source": given["problem"]} if given["problem"] else {}
         )
         return reopened(request.loaded(), Path(given["source"]), origin, given["colour"], given["threads"])

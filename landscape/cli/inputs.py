@@ -45,9 +45,7 @@ def number(text: str) -> float:
     return value
 
 
-def with_values(
-    problem: "ls.Problem", sets: list[str] | None, fixes: list[str] | None, varied: list[str]
-) -> "ls.Problem":
+def with_values(problem: ls.Problem, sets: list[str] | None, fixes: list[str] | None, varied: list[str]) -> ls.Problem:
     """A parameter that is `varied` gets its values from its axis, and so is fixed by its name alone."""
     seen: dict[str, float] = {}
     for flag, texts in {"--set": sets, "--fix": fixes}.items():
@@ -62,7 +60,7 @@ def with_values(
     return problem
 
 
-def with_bounds(problem: "ls.Problem", texts: list[str] | None) -> "ls.Problem":
+def with_bounds(problem: ls.Problem, texts: list[str] | None) -> ls.Problem:
     for text in texts or []:
         with blaming("--bound", text):
             name, spec = split(text, dict(problem.bounds))

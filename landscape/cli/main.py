@@ -61,7 +61,7 @@ def _stop() -> None:
     os._exit(INTERRUPTED)  # a normal exit would wait for any thread that is still compiling
 
 
-def _stop_if_interrupted(report: "sys.UnraisableHookArgs") -> None:
+def _stop_if_interrupted(report: sys.UnraisableHookArgs) -> None:
     """Python drops a Ctrl-C that arrives inside a garbage-collection callback, and JAX installs one."""
     if report.exc_type is KeyboardInterrupt:
         _stop()

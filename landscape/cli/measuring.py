@@ -46,7 +46,7 @@ class Measures:
     fit: xr.Dataset | InputError
 
     @staticmethod
-    def of(whole: xr.Dataset, given: Mapping[str, Any]) -> "Measures":
+    def of(whole: xr.Dataset, given: Mapping[str, Any]) -> Measures:
         result, box = _selected(whole, given["select"] or []), BOX if given["box"] is None else given["box"]
         with blaming("--distances", given["distances"]):
             distances = given["distances"] and tuple(map(number, given["distances"].split(":")))

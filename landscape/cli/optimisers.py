@@ -35,7 +35,7 @@ def usual_rivals(shared: dict[str, Any], varied: list[str]) -> list[str]:
     return ["sgd:momentum=0", f"sgd{momentum}", f"nesterov{momentum}", "adam"]
 
 
-def descents_from(texts: list[str], shared: dict[str, Any], varied: list[str]) -> list["ls.Descent"]:
+def descents_from(texts: list[str], shared: dict[str, Any], varied: list[str]) -> list[ls.Descent]:
     """Each optimiser gets its own settings, and those of the `shared` ones that it can take."""
     specs = [part for text in texts for part in ([text] if ":" in text else text.split(","))]
     chosen = []
@@ -45,7 +45,7 @@ def descents_from(texts: list[str], shared: dict[str, Any], varied: list[str]) -
             raise InputError(f"--optimizer {name}:{rest}: {min(twice)} is also an axis.")
         chosen.append((ls.Descent(name.strip()), own))
 
-    def suits(descent: "ls.Descent", setting: str) -> bool:
+    def suits(descent: ls.Descent, setting: str) -> bool:
         return setting in _FOR_ANY_OPTIMISER or descent.takes("learning_rate" if setting == "schedule" else setting)
 
     # A setting that suits none is passed to all, for them to refuse.

@@ -60,6 +60,10 @@ PROBLEM: Group = {
     "y": _option(str, "Problem", "--y", metavar="COLUMN", help="The y column."),
     "sigma": _option(str, "Problem", "--sigma", metavar="COLUMN", help="Divide each residual by this."),
     "model": _option(str, "Problem", metavar="FORMULA", help="By default a*sin(b*x+c)+d. It may name other columns."),
+    "loss": _option(
+        str, "Problem", metavar="NAME", help="squares (the default), poisson for counts, or huber, cauchy or l1."
+    ),
+    "scale": _option(float, "Problem", help="The residual beyond which huber and cauchy count less. Else estimated."),
     "penalty": _option(
         list[str], "Problem", metavar="FORMULA", help="Add this to the loss, as in --penalty=-w*a --set w=0.5."
     ),
@@ -184,6 +188,14 @@ REPORT: Group = {
     "no_report": _option(
         bool, "Output", "--no-report", default=False, help="Skip the errors, the safe starts and the restarts."
     )
+}
+FIT: Group = {
+    "each": _option(str, "Fit", metavar="COLUMN", help="Fit the rows of each value of this column alone."),
+    "no_search": _option(bool, "Fit", "--no-search", default=False, help="Only go down from the start that you set."),
+    "absolute_sigma": _option(
+        bool, "Fit", "--absolute-sigma", default=False, help="Take --sigma as the noise itself, and not as weights."
+    ),
+    "confidence": _option(float, "Fit", help="That of the intervals. 0.95 unless given."),
 }
 REFINE: Group = {
     "refine": _option(

@@ -36,7 +36,7 @@ class Request:
     painter: Painter | None = None
 
     @staticmethod
-    def checked(command: str, given: Mapping[str, Any], typed: Mapping[str, str], painter: Painter | None) -> "Request":
+    def checked(command: str, given: Mapping[str, Any], typed: Mapping[str, str], painter: Painter | None) -> Request:
         request = Request(
             command,
             given,
@@ -59,12 +59,14 @@ class Request:
         return timed | {name: self.given[name] for name in names if self.given.get(name) is not None}
 
     @cached_property
-    def opened(self) -> "ls.Problem":
+    def opened(self) -> ls.Problem:
         """The problem as its source has it."""
-        return ls.open_problem(self.given["source"], **self.options("x", "y", "sigma", "model"))
+        return ls.open_problem(
+            self.given["source"], **self.options("x", "y", "sigma", "model", "loss", "scale", "each")
+        )
 
     @cached_property
-    def problem(self) -> "ls.Problem":
+    def problem(self) -> ls.Problem:
         from landscape.problems.curves import check_fittable, is_curve  # with JAX, which `export` does without
 
         problem = self.opened
@@ -72,7 +74,7 @@ class Request:
             problem = problem.with_penalty(formula)
         problem = inputs.with_values(problem, self.given["sets"], self.given["fix"], self._varied_names)
         problem = inputs.with_bounds(problem, self.given["bound"])
-        if is_curve(problem) and self.command != "grid":
+        if is_curve(problem) and self.command not in ("grid", "fit"):
             check_fittable(problem)
         return problem
 
@@ -102,7 +104,7 @@ class Request:
             or None
         )
 
-    def descents(self) -> list["ls.Descent"]:
+    def descents(self) -> list[ls.Descent]:
         shared = optimisers.with_arguments(self.options(*_SHARED_SETTINGS), self.given["arguments"])
         varied = [name.removeprefix("optimizer.") for name in self._varied_names]
         texts = self.given["optimizer"] or (
@@ -110,13 +112,13 @@ class Request:
         )
         return optimisers.descents_from(texts, shared, [name for name in varied if name not in self.problem.start])
 
-    def descent(self) -> "ls.Descent":
+    def descent(self) -> ls.Descent:
         first, *others = self.descents()
         if others:
             raise InputError(f"{self.command} takes one optimiser. To set several side by side, use compare.")
         return first
 
-    def chosen_descent(self) -> "ls.Descent | None":
+    def chosen_descent(self) -> ls.Descent | None:
         """None if no option speaks of the optimiser, which leaves the choice to the job."""
         descent = self.descent()
         chosen = self.options(*_SHARED_SETTINGS).keys() - {"seed"} or self.given["optimizer"] or self.given["arguments"]

@@ -16,14 +16,14 @@ _FLAGS = {"learning_rate": "--lr", "momentum": "--momentum"}
 class Command:
     source: str
     """As it is typed."""
-    original: "ls.Problem"
+    original: ls.Problem
     """As that source has it."""
-    problem: "ls.Problem"
-    descent: "ls.Descent"
+    problem: ls.Problem
+    descent: ls.Descent
     penalties: Sequence[str] = ()
     """Those that were added to the original's."""
 
-    def changed(self, values: Mapping[str, float | None], axes: Sequence[str]) -> "Command":
+    def changed(self, values: Mapping[str, float | None], axes: Sequence[str]) -> Command:
         """With these sliders' values, and without the optimiser's own values for the axes."""
         index = self.problem.layout.index
         starts = {name: value for name, value in values.items() if name in index and value is not None}

@@ -48,7 +48,7 @@ class Knob:
         low, high = float(self.low), float(self.high)
         return Span(name=self.name, low=low, high=high, count=min(self.count, MAX_CELLS), log=self.log)
 
-    def over(self, values: np.ndarray | None) -> "Knob":
+    def over(self, values: np.ndarray | None) -> Knob:
         """With the range of these values, if they have one."""
         if values is None or not np.ptp(values):
             return self
@@ -64,7 +64,7 @@ class Knob:
             raise InputError(f"{self.name} = {value:g} lies outside its limits, {self.least:g} to {self.most:g}.")
 
 
-def parameter_knobs(problem: "ls.Problem", original: "ls.Problem", ranges: Mapping[str, np.ndarray]) -> list[Knob]:
+def parameter_knobs(problem: ls.Problem, original: ls.Problem, ranges: Mapping[str, np.ndarray]) -> list[Knob]:
     usual, starts = {name: np.array(span) for name, span in original.ranges.items()}, problem.start
     likely = with_starts_from_data(problem).start
     if not usual and waves_of(problem):
@@ -88,7 +88,7 @@ def parameter_knobs(problem: "ls.Problem", original: "ls.Problem", ranges: Mappi
     return list(map(knob, problem.layout.names))
 
 
-def optimisers(problem: "ls.Problem", descent: "ls.Descent") -> dict[str, "ls.Descent"]:
+def optimisers(problem: ls.Problem, descent: ls.Descent) -> dict[str, ls.Descent]:
     """The user's optimiser, and the usual others with those of its settings that they can take."""
     offered = {descent.name: descent}
     for name in [*_OPTIMISERS, *["lm"] * is_curve(problem)]:
@@ -104,7 +104,7 @@ def optimisers(problem: "ls.Problem", descent: "ls.Descent") -> dict[str, "ls.De
 
 
 def optimiser_knobs(
-    problem: "ls.Problem", descent: "ls.Descent", ranges: Mapping[str, np.ndarray], seeds: int | None
+    problem: ls.Problem, descent: ls.Descent, ranges: Mapping[str, np.ndarray], seeds: int | None
 ) -> list[Knob]:
     defaults = {name: item.default for name, item in inspect.signature(descent.optimizer).parameters.items()}
     knobs = []

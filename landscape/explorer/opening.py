@@ -15,7 +15,7 @@ from landscape.results import schema
 _WELLS_EACH_SIDE = 8
 
 
-def around_best_fit(problem: "ls.Problem", search: xr.Dataset) -> tuple["ls.Problem", Mapping[str, np.ndarray]]:
+def around_best_fit(problem: ls.Problem, search: xr.Dataset) -> tuple[ls.Problem, Mapping[str, np.ndarray]]:
     """Two axes around a search's best fit, and the problem with its other unset parameters starting there.
 
     A wave's phase stays unset, since no one value of it suits every frequency.

@@ -59,10 +59,12 @@ def _as_map(result: xr.Dataset) -> xr.Dataset | None:
     return flat.drop_duplicates(names).sortby(names) if len(names) == 2 else None
 
 
-def _source(path: Path, record: Mapping[str, Any], given: Mapping[str, str]) -> tuple[str, "ls.Problem"]:
+def _source(path: Path, record: Mapping[str, Any], given: Mapping[str, str]) -> tuple[str, ls.Problem]:
     """A result may come from anyone, so the only file that it can name is a table beside it, or in this folder."""
     origin = {
-        key: str(record["origin"][key]) for key in ("x", "y", "sigma", "model") if key in record.get("origin", {})
+        key: str(record["origin"][key])
+        for key in ("x", "y", "sigma", "model", "loss", "scale")
+        if key in record.get("origin", {})
     }
     source, name = given.get("source"), Path(str(record.get("origin", {}).get("source", ""))).name
     if source is None and (not name or name.endswith(".py") or name.rpartition(":")[0].endswith(".py")):
@@ -78,11 +80,15 @@ def _source(path: Path, record: Mapping[str, Any], given: Mapping[str, str]) -> 
     if source.rpartition(":")[0].endswith(".py"):
         origin = {}
     elif not name and "points" in record:  # a curve that was made in Python is named by its formula
-        origin = {"model": record["name"]}
+        origin = {"model": record["name"]} | {
+            "loss" if key == "name" else key: str(value)
+            for key, value in record.get("loss", {}).items()
+            if key != "estimated"
+        }
     return source, ls.open_problem(source, **origin | {key: value for key, value in given.items() if key != "source"})
 
 
-def _job(result: xr.Dataset, source: str, original: "ls.Problem") -> Command:
+def _job(result: xr.Dataset, source: str, original: ls.Problem) -> Command:
     settings, problem = schema.settings(result), original
     record = settings["problem"]
     own = original.penalty.text if original.penalty else ""
@@ -111,7 +117,7 @@ def _descent_record(result: xr.Dataset) -> DescentSettings:
     return next(iter(schema.descents(result).values()), DescentSettings())
 
 
-def _descent(result: xr.Dataset) -> "ls.Descent":
+def _descent(result: xr.Dataset) -> ls.Descent:
     record = _descent_record(result)
     if not record or ("search" in schema.settings(result) and "learning_rate" not in record["arguments"]):
         return ls.Descent()
@@ -124,7 +130,7 @@ def _descent(result: xr.Dataset) -> "ls.Descent":
         raise InputError("Its optimiser or schedule was made in Python, and cannot be built again from it.") from None
 
 
-def _has_the_same_loss(result: xr.Dataset, problem: "ls.Problem") -> bool:
+def _has_the_same_loss(result: xr.Dataset, problem: ls.Problem) -> bool:
     losses = schema.per_run(result)
     usable = np.isfinite(losses.values) & (result["status"].values != Status.DIVERGED if "status" in result else True)
     if not len(index := np.flatnonzero(usable)):

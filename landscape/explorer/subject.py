@@ -48,11 +48,11 @@ class Live:
     """A result whose minima get the first colours."""
     saved: xr.Dataset | None = None
     """A map to begin with, in place of a fresh one."""
-    _atlases: dict[str, "ls.Atlas"] = field(default_factory=dict)
+    _atlases: dict[str, ls.Atlas] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @staticmethod
-    def of(job: Command, ranges: Mapping[str, np.ndarray], colour: str, **options: Any) -> "Live":
+    def of(job: Command, ranges: Mapping[str, np.ndarray], colour: str, **options: Any) -> Live:
         """Whatever the first view would be refused for is refused now."""
         if "seeds" in options:
             whole_number("seeds", options["seeds"])
@@ -70,7 +70,7 @@ class Live:
         return live
 
     @cached_property
-    def descents(self) -> dict[str, "ls.Descent"]:
+    def descents(self) -> dict[str, ls.Descent]:
         return optimisers(self.job.problem, self.job.descent)
 
     @cached_property
@@ -144,7 +144,7 @@ class Live:
             return Sheet(lambda: [atlas.coloured(saved)], command, chart, "the saved map")
         return Sheet(chart.stages, command, chart)
 
-    def _new_atlas(self, job: Command, whole: list[Any], refine: bool, within: float | None) -> "ls.Atlas":
+    def _new_atlas(self, job: Command, whole: list[Any], refine: bool, within: float | None) -> ls.Atlas:
         axes, earlier = {span.name: span.values() for span in whole}, next(iter(self._atlases.values()), None)
         options: dict[str, Any] = {"within": within, "colours_of": earlier, "threads": self.threads, "progress": False}
         atlas = ls.Atlas(job.problem, axes, job.descent, refine=refine, **options)

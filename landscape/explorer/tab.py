@@ -77,7 +77,7 @@ class Tab:
             try:
                 with ls.supervised(stop, lambda share: reply("progress", {"share": share})):
                     getattr(self, f"_{request.type}")(request, reply)
-            except (CancelledError, ConnectionError):
+            except CancelledError, ConnectionError:
                 raise
             except InputError as error:
                 reply("failed", {"message": str(error)})

@@ -10,7 +10,7 @@ from landscape.formulas.linear import LinearPart
 from landscape.formulas.waves import Wave
 from landscape.kernels.separable import INDEPENDENT
 from landscape.kernels.spectrum import FourierSums
-from landscape.problems.curves import columns_of, structure_of, waves_of
+from landscape.problems.curves import as_squares, columns_of, sinusoid, structure_of, targets_of, waves_of
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
 from landscape.sweep.execution import Execution
@@ -70,8 +70,8 @@ class Scan:
     execution: Execution = field(default_factory=Execution)
 
     @staticmethod
-    def of(problem: Problem, wave: Wave) -> "Scan":
-        x = np.unique(columns_of(problem)["x"])
+    def of(problem: Problem, wave: Wave) -> Scan:
+        problem, x = as_squares(problem), np.unique(columns_of(problem)["x"])
         if len(x) < 2:
             raise InputError(
                 f"{problem.description.labels[0]} is constant: it is {x[0]:g} in every row, so it has no frequency."
@@ -117,7 +117,7 @@ class Scan:
         values = self.wave.frequency_for(self.first + self.step * index, self.problem.start)
         return -values if self.problem.bounds.get(name, (0, 1))[1] <= 0 else values
 
-    def without_aliases(self, point: np.ndarray) -> "Scan":
+    def without_aliases(self, point: np.ndarray) -> Scan:
         """Nearly even points give near copies of each well. Those stay out, unless one is clearly the better fit."""
         if self.nyquist is None or (below := math.ceil(self.nyquist / self.step)) >= self.count:
             return self
@@ -182,6 +182,15 @@ class Scan:
         pair[:, self.problem.index_of(str(self.wave.frequency))] = self.values(self.count * np.array([0.31, 0.47]))
         one, other = linear.terms(pair)
         return one[:, np.abs(one - other).max(axis=0) <= _UNCHANGED * np.abs(one).max(axis=0)]
+
+
+def strongest_omegas(problem: Problem, residuals: np.ndarray, span: np.ndarray | None, most: int) -> np.ndarray:
+    """The angular frequencies, within any span, of the sinusoids that best fit residuals that are divided by sigma."""
+    sigma = targets_of(problem)[1]
+    wave = sinusoid(columns_of(problem)["x"], np.nan_to_num(residuals * (1 if sigma is None else sigma)), sigma=sigma)
+    wave = wave if span is None else wave.bound(b=tuple(span))
+    scan = Scan.of(wave, scannable_waves(wave)[0]).without_aliases(wave.vector)
+    return scan.values(dips(scan.misfits(wave.vector), most))
 
 
 def _squared(values: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from landscape.kernels.settle import NO_CHANGE, Scales, is_bottomless
 from landscape.planning.run_spec import PROBE_SIZE
 from landscape.planning.scales import measure_scales
 from landscape.problems.adapting import centred
-from landscape.problems.curves import structure_of
+from landscape.problems.curves import as_squares, squared_tree, structure_of
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
 from landscape.sweep.evaluator import Evaluator
@@ -39,7 +39,9 @@ def profile_over(problem: Problem, axes: Axes, execution: Execution) -> dict[str
     """The loss at each point of the axes, and the `profile_params` that give it."""
     held = replace(problem, fixed=problem.fixed | axes.values.keys())
     working, centring = centred(held)
-    search = _Search(held, axes, LinearSolver(held, 4 * axes.size), centring, Evaluator.of(working, 4 * axes.size))
+    search = _Search(
+        held, axes, LinearSolver(as_squares(held), 4 * axes.size), centring, Evaluator.of(working, 4 * axes.size)
+    )
     bytes_each = 8 * (4 * len(search.guesses) + 40 * _SETTLED[1]) * problem.layout.size
     best = Work(search.best_at, 16, bytes_each, "Profiling").rows(axes, execution)
     if not (search.is_exact or axes.paired):
@@ -61,7 +63,7 @@ class _Search:
 
     @cached_property
     def guessed(self) -> list[str]:
-        solved = self.linear.part.names - self.problem.taken_literally
+        solved = self.linear.part.names - self.problem.taken_literally if squared_tree(self.problem.loss) else set()
         return [name for name in self.problem.layout.names if name not in self.problem.fixed and name not in solved]
 
     @property

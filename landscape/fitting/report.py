@@ -6,43 +6,48 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from landscape.fitting.covariance import covariance_at, is_moving
 from landscape.fitting.fits import best_fit
 from landscape.fitting.frequencies import scannable_waves, window
+from landscape.fitting.residuals import dominant_rows, fitted, has_uneven_noise, is_plainly_not_noise
 from landscape.fitting.safe_starts import REACH, safe_intervals
 from landscape.labels.mapper import BasinMapper
-from landscape.problems.curves import columns_of, is_curve
+from landscape.problems.curves import columns_of, is_curve, misfit_of, name_rows
 from landscape.problems.problem import Problem
 from landscape.results import schema, scores
 from landscape.results.boxes import pieces
 from landscape.results.schema import ARRIVED
 from landscape.results.shares import wilson_interval
-from landscape.sweep.evaluator import Evaluator
 
 CHANCE = 0.99  # with which the restarts are to find the best fit
 DETAILED = 30
 """How many of the best minima get errors and are checked for being aliases."""
 _MAX_SAFE_INTERVALS = 12  # each takes hundreds of runs
 _TIED = 6.0  # in χ², which is odds of 20 to 1
-_RANK = 1e-12  # of the greatest singular value. A smaller one is a loose direction
 _SAME_WELL = 0.7  # of a well's width
 
 
-def with_report(result: xr.Dataset, mapper: BasinMapper) -> xr.Dataset:
-    """There is none where the loss or the optimiser changes from run to run, for then there is no one best fit."""
+def with_report(
+    result: xr.Dataset, mapper: BasinMapper, absolute_sigma: bool = False, of_starts: bool = True
+) -> xr.Dataset:
+    """There is none where the loss or the optimiser changes from run to run, for then there is no one best fit.
+
+    The restarts and the safe starts are the part `of_starts`.
+    """
     problem, settings = mapper.plan.problem, schema.settings(result)
     if schema.tuned_axes(result) or any(map(problem.is_held, settings["axes"])):
         return result
     record: dict[str, Any] = {"chance": CHANCE, "restarts": None, "reach": REACH, "runaway": _runaway(result, mapper)}
     if result.sizes["minimum"]:
-        record["restarts"] = _restarts(result)
+        record["restarts"] = _restarts(result) if of_starts else None
         loose = np.zeros(result["minimum_params"].shape, bool)
         loose[:, mapper.plan.free] = mapper.found.loose
         result = result.assign(minimum_loose=(("minimum", "parameter"), loose))
-        if len(mapper.plan.free) <= _MAX_SAFE_INTERVALS:
+        if of_starts and len(mapper.plan.free) <= _MAX_SAFE_INTERVALS:
             ends = safe_intervals(mapper, result["minimum_params"].values[0])
             result = result.assign({name: ("parameter", values) for name, values in ends.items()})
         if is_curve(problem):
-            result = _with_curve(result, problem)
+            result, record = _with_curve(result, problem, absolute_sigma), record | _of_the_residuals(result, problem)
     return schema.with_settings(result, {"report": record})
 
 
@@ -84,20 +89,28 @@ def _restarts(result: xr.Dataset) -> int | None:
     return 1 if share >= CHANCE else math.ceil(math.log(1 - CHANCE) / math.log1p(-share))
 
 
-def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
+def _of_the_residuals(result: xr.Dataset, problem: Problem) -> dict[str, Any]:
+    fit = fitted(problem, result["minimum_params"].values[0])
+    record: dict[str, Any] = {"patterned": is_plainly_not_noise(problem, fit), "uneven": has_uneven_noise(problem, fit)}
+    rows, share = dominant_rows(problem, fit)
+    if share and misfit_of(problem.loss).is_squares:
+        named = {"rows": rows[:DETAILED].tolist(), "text": name_rows(problem, rows)}
+        record["dominant"] = {"count": len(rows), "share": share, **named}
+    return record
+
+
+def _with_curve(result: xr.Dataset, problem: Problem, absolute_sigma: bool) -> xr.Dataset:
     params, waves = result["minimum_params"].values, scannable_waves(problem)
     if problem.penalty is None:  # with one, the fit is biased and its scatter says little
-        errors, pinned = (
+        errors, spreads = (
             np.full(params.shape, np.nan),
-            result.get("minimum_at_bound", xr.zeros_like(result["minimum_loose"])),
+            [covariance_at(problem, p, absolute_sigma) for p in params[:DETAILED]],
         )
-        for index, point in enumerate(params[:DETAILED]):
-            errors[index] = standard_errors(problem, point, result["minimum_loss"].values[index], pinned.values[index])
+        errors[:DETAILED] = np.where(is_moving(problem, params[:DETAILED]), [item.errors for item in spreads], np.nan)
         errors[:DETAILED][result["minimum_loose"].values[:DETAILED]] = np.inf
-        errors[result["minimum_kink"].values] = np.nan
-        result = result.assign(
-            minimum_errors=(("minimum", "parameter"), errors), minimum_tied=("minimum", _ties(result, problem))
-        )
+        errors[result["minimum_kink"].values & (not misfit_of(problem.loss).has_kinks)] = np.nan
+        ties = _ties(result, len(problem.data[1]) / max(float(spreads[0].dispersion), 1e-300))
+        result = result.assign(minimum_errors=(("minimum", "parameter"), errors), minimum_tied=("minimum", ties))
     period = None
     if waves:
         values = dict(zip(problem.layout.names, params.T, strict=True))
@@ -112,32 +125,14 @@ def _with_curve(result: xr.Dataset, problem: Problem) -> xr.Dataset:
     return result if problem.ranges else result.assign(best_fit(problem, result["minimum_params"][0], period))
 
 
-def _ties(result: xr.Dataset, problem: Problem) -> np.ndarray:
-    """Which other minima fit nearly as well as the first, with the noise taken from its residuals."""
-    losses, freedom = result["minimum_loss"].values, len(problem.data[1]) - problem.is_free.sum()
-    is_close = (losses - losses[0]) * freedom < _TIED * losses[0]
+@np.errstate(over="ignore")
+def _ties(result: xr.Dataset, to_chi_squared: float) -> np.ndarray:
+    """Which other minima fit nearly as well as the first."""
+    losses = result["minimum_loss"].values
+    is_close = (losses - losses[0]) * to_chi_squared < _TIED
     return (is_close | scores.is_as_good(result, result["minimum_loss"], losses[0]).values) & (
         np.arange(len(losses)) > 0
     )
-
-
-def standard_errors(problem: Problem, point: np.ndarray, loss: float, pinned: np.ndarray) -> np.ndarray:
-    """From the Jacobian, scaled by the scatter of the residuals as `curve_fit`'s are. NaN where there is none."""
-    evaluator = Evaluator.of(problem, 1)
-    loose = ~pinned[evaluator.objective.free]
-    free, slopes, errors = (
-        evaluator.objective.free[loose],
-        evaluator.jacobian(point)[:, loose],
-        np.full(len(point), np.nan),
-    )
-    if not len(free) or len(slopes) <= len(free) or not np.isfinite(slopes).all():
-        return errors
-    size = np.maximum(np.abs(slopes).max(axis=0), 1e-290)
-    _, strengths, directions = np.linalg.svd(slopes / size, full_matrices=False)
-    kept = strengths > _RANK * strengths[0]
-    variance = max(loss, 0) * len(slopes) / (len(slopes) - kept.sum())
-    errors[free] = np.sqrt(variance * ((directions[kept] / strengths[kept, None]) ** 2).sum(axis=0)) / size
-    return errors
 
 
 def _aliases(x: np.ndarray, omegas: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""Looking for a curve's best fit with no hints.
+"""Looking for the best fit with no hints.
 
 Many guesses are screened with their linear parameters solved for, and the best go to Levenberg–Marquardt. Then, round
-by round, each frequency of the best fit so far is scanned, and some of its other parameters are guessed afresh.
+by round, each frequency of the best fit so far is scanned, and some of its other parameters are guessed afresh. While
+the residuals are plainly not noise and the best fit has been met only once, all that is done again from new guesses.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,39 +12,37 @@ import numpy as np
 import pandas as pd
 
 from landscape.errors import InputError, worded
-from landscape.fitting.frequencies import Scan, dips, scannable_waves
-from landscape.fitting.guesses import Guesser
-from landscape.fitting.solving import LinearSolver
-from landscape.formulas.centring import Centring
-from landscape.formulas.simplest import with_wrapped_phases
+from landscape.fitting import windows
+from landscape.fitting.frequencies import dips
+from landscape.fitting.guesses import Guesser, guesser_for
+from landscape.fitting.residuals import fitted, is_plainly_not_noise, residuals_of, unexplained
+from landscape.fitting.trials import Trials, Tried
+from landscape.formulas.groups import first_members
 from landscape.labels.faults import check_rows, check_slopes
-from landscape.optimisers.descent import Descent
-from landscape.problems.adapting import centred
-from landscape.problems.curves import check_fittable, structure_of, tree_of
+from landscape.problems.curves import check_fittable, is_curve, misfit_of, targets_of, tree_of
 from landscape.problems.problem import Problem
-from landscape.sweep.axes import Axes
-from landscape.sweep.descender import Descender
-from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.execution import Execution
-from landscape.sweep.executor import Work
-from landscape.sweep.stepping import Runs
-from landscape.sweep.tiles import rows_of
 
-MAX_FREE_PARAMETERS = 40  # beyond which random guesses say nothing
+MAX_FREE_PARAMETERS = 40  # beyond which random guesses say nothing. Those of all groups count as one
 # Each count is so much work divided by the rows of data, between a least and a most.
 _GUESSES = (2e6, 1024, 8192)
 _SCANNED = (6e6, 66, 8192)
 _SAMPLED = (2e5, 16, 512)
 _MAPPED = (6e5, 33, 2048)
 _REFINED = (5e4, 4, 64)
-_SCREENED_ROWS = 1000  # enough to rank guesses
+_ATTEMPTS = (3e4, 2, 6)
+_ROWS_OF_A_SOLVER = 2000  # that it costs as much as, at the least
 _MAX_ROUNDS = 8
-_STEPS = 150  # of lm, which settle most runs
-_LAST_STEPS = 5000  # for the leaders, which may lie in long valleys
-_NO_GAIN = 1e-6  # of the best loss, in a round that ends the search
+STEPS = 150  # of lm, which settle most runs
+_TRIAL_STEPS, _GO_ON = 6, 4  # with a solver, so many are taken first, and then one run in so many goes on
+LAST_STEPS = 5000  # for the leaders, which may lie in long valleys
+NO_GAIN = 1e-6  # of the best loss, in a round that ends the search
 _EXACT = 1e-24  # of the data's mean square: all that is left of an exact fit
 _SAME_LOSS = 1e-9  # relative, between two ends in one minimum
 _ORDINARY = 100  # times a parameter's likely size. Beyond it, the fit may be running away
+_NEGATIVE = 3  # a negative sign counts as a factor of e³ in size. A formula's signs are put right later
+_APART = 1e-2  # of a range
+_POOR = 0.5  # of the data's variance, left by a wave that may just have been missed
 
 
 class SearchResult(NamedTuple):
@@ -56,179 +55,226 @@ class SearchResult(NamedTuple):
     ordinary: np.ndarray
     """The best point that has not run away, at which to measure scales."""
     record: dict[str, Any]
+    ends: Tried
+    """Of all its runs."""
+    leaders: Tried
+    guesser: Guesser
 
 
-def search(problem: Problem, execution: Execution) -> SearchResult:
-    check_fittable(problem)
-    if (free := problem.layout.size - len(problem.fixed)) > MAX_FREE_PARAMETERS:
+def check_searchable(problem: Problem) -> None:
+    if is_curve(problem):
+        check_fittable(problem)
+    first = first_members(tree_of(problem.loss))
+    if (free := len({first.get(name, name) for name in problem.layout.names} - problem.fixed)) > MAX_FREE_PARAMETERS:
         raise InputError(
             f"Starts are chosen for up to {MAX_FREE_PARAMETERS} free parameters, not {free:,}. "
             f"Give {worded('axes', '--vary')}."
         )
-    scans = {
-        str(wave.frequency): replace(Scan.of(problem, wave), execution=execution) for wave in scannable_waves(problem)
-    }
-    guess = Guesser(problem, scans).draw(1, seed=0)[0]
-    guesser = Guesser(problem, {name: scan.without_aliases(guess) for name, scan in scans.items()})
-    working, centring = centred(problem)
-    return _Search(problem, guesser, execution, Evaluator.of(working, 1024), centring).run()
+
+
+def search(problem: Problem, execution: Execution) -> SearchResult:
+    check_searchable(problem)
+    guesser = guesser_for(problem, execution)
+    return _Search(guesser, Trials(problem, execution, guesser.traits)).run()
 
 
 @dataclass(eq=False)
 class _Search:
     """Points are the user's own parameters, one to a row."""
 
-    problem: Problem
     guesser: Guesser
-    execution: Execution
-    evaluator: Evaluator
-    centring: Centring
+    trials: Trials
     guesses: int = 0
-    runs: int = 0
-    ends: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    ends: list[Tried] = field(default_factory=list)
+    independent: list[np.ndarray] = field(default_factory=list)
+    """The losses of runs and of attempts that owe nothing to one another."""
+
+    @property
+    def problem(self) -> Problem:
+        return self.trials.problem
 
     def run(self) -> SearchResult:
-        problem, guesser = self.problem, self.guesser
-        own = self._own_starts()
-        pool, losses = self._screened(self._first_guesses(), thinned=not guesser.scans)
-        fair = self._fair_sample()
-        if not np.isfinite(losses).any() and not np.isfinite(self._losses(own)).any():
-            check_rows(problem, pool[:64])
-            raise InputError(
-                f"The model is NaN or infinite at every one of {len(pool):,} starts. "
-                "Look for a logarithm, a root, a power or a division that the data puts out of range."
-            )
-        check_slopes(problem, pool[np.argsort(losses)[: min(np.isfinite(losses).sum(), 32)]])
-        self._refine(np.vstack([own, fair, pool[np.argsort(losses)[: 2 * self._count(_REFINED)]]]), _STEPS)
-        for number in range(_MAX_ROUNDS):
-            before = self._leaders(1)[1][0]
-            self._improve(number)
-            settled = self._leaders(1)[1][0] > before - _NO_GAIN * abs(before)
-            if len(guesser.nonlinear) <= 1 or (settled and number >= len(guesser.nonlinear) // 3):
-                break
-        self._refine(self._leaders(4)[0], _LAST_STEPS * _REFINED[1] // max(_REFINED[1], len(problem.data[1]) // 1000))
-        leaders = self._leaders(self._count(_REFINED) // 2 + 2)[0]
+        problem, guesser, own, fair = self.problem, self.guesser, self._own_starts(), self._fair_sample()
+        pool = self._screened(self._first_guesses(1), thinned=not guesser.scans)
+        self._check_defined(pool, own)
+        self.independent.append(self._refine(np.vstack([own, fair, pool.best(2 * self._count(_REFINED))]), STEPS))
+        self._improve_in_rounds(0, seed=0)
+        if self._times_met == 0:
+            self.independent.append(self._leaders(1).losses)
+        attempts = 1
+        while (is_in_doubt := self._is_in_doubt(attempts)) and attempts < self._count(_ATTEMPTS):
+            self._attempt(attempts)
+            attempts += 1
+        leaders = (best := self._leaders(self._count(_REFINED) // 2 + 2)).points
 
-        space, scanned = len(fair), list(guesser.scans) == guesser.nonlinear and len(guesser.scans) == 1
+        space, scanned = len(fair), self._is_one_scan
         if scanned:
             [(name, scan)] = guesser.scans.items()
-            fair, space = self._screened(self._along(name, leaders[0], self._count(_MAPPED)))[0], scan.count
+            fair, space = self._screened(self._along(name, leaders[0], self._count(_MAPPED))).points, scan.count
         starts = pd.DataFrame(np.vstack([own, fair, leaders]), columns=problem.layout.names)[guesser.free]
         sampled = np.repeat([False, True, False], [len(own), len(fair), len(leaders)])
-        return SearchResult(starts, sampled, space, self._ordinary(), self._record(fair, space, scanned))
+        ends = self._ends_since(0)
+        record = self._record(fair, space, scanned) | {
+            "runs": len(ends.losses),
+            "attempts": attempts,
+            "doubt": is_in_doubt,
+        }
+        return SearchResult(starts, sampled, space, self._ordinary(), record, ends, best, guesser)
+
+    @property
+    def _is_one_scan(self) -> bool:
+        return list(self.guesser.scans) == self.guesser.nonlinear and len(self.guesser.scans) == 1
 
     def _count(self, budget: tuple[float, int, int]) -> int:
         work, least, most = budget
-        return int(np.clip(work / len(self.problem.data[1]), least, most))
+        rows = max(self.problem.points or 1, _ROWS_OF_A_SOLVER * self.trials.evaluator.objective.has_solver)
+        return int(np.clip(work / rows, least, most))
+
+    def _check_defined(self, pool: Tried, own: np.ndarray) -> None:
+        if not np.isfinite(pool.losses).any() and not np.isfinite(self.trials.losses(own)).any():
+            check_rows(self.problem, pool.points[:64])
+            raise InputError(
+                f"The model is NaN or infinite at every one of {len(pool.points):,} starts. "
+                "Look for a logarithm, a root, a power or a division that the data puts out of range."
+            )
+        check_slopes(self.problem, pool.best(min(np.isfinite(pool.losses).sum(), 32)))
 
     def _own_starts(self) -> np.ndarray:
         """The start as it was given, and with its linear parameters solved for."""
         own = self.problem.vector[None]
-        solved = self._screened(own)[0]
+        solved = self._screened(own).points
         return np.vstack([own, solved]) if np.isfinite(solved).all() and (solved != own).any() else own
 
-    def _first_guesses(self) -> np.ndarray:
-        problem, guesser, rng = self.problem, self.guesser, np.random.default_rng(0)
+    def _first_guesses(self, seed: int) -> np.ndarray:
+        guesser = self.guesser
         count = self._count(_SCANNED if guesser.scans else _GUESSES) if guesser.nonlinear else 1
-        points = guesser.draw(count if guesser.nonlinear != list(guesser.scans) else min(count, 256), seed=1)
-        for name, scan in guesser.scans.items():  # a blind guess would hardly ever enter one well of thousands
-            wells = dips(scan.misfits(points[0]), 4 + 4 * len(guesser.scans))
-            points[::2, problem.index_of(name)] = scan.values(rng.choice(wells, len(points[::2])))
-        given = [problem.index_of(name) for name in guesser.free if name not in problem.unset]
-        if len(given) < len(guesser.free):
-            points[1::4, given] = problem.vector[given]
-        return points
+        return guesser.first_guesses(count if guesser.nonlinear != list(guesser.scans) else min(count, 256), seed)
 
     def _fair_sample(self) -> np.ndarray:
         """Guesses that nothing has screened, but for being somewhere that the model is defined."""
-        count = self._count(_SAMPLED)
+        count = _SAMPLED[1] if self.trials.evaluator.objective.has_solver else self._count(_SAMPLED)
         points = self.guesser.draw(4 * count, seed=2)
         if self.guesser.nonlinear:
-            points = self._screened(points)[0]
-        return points[np.isfinite(self._losses(points))][:count]
+            points = self._screened(points).points
+        return points[np.isfinite(self.trials.losses(points))][:count]
 
-    def _improve(self, number: int) -> None:
-        guesser, kept, rng = self.guesser, self._count(_REFINED), np.random.default_rng(number)
+    @property
+    def _times_met(self) -> int:
+        [best] = self._leaders(1).losses
+        return np.count_nonzero(np.concatenate(self.independent) <= best + NO_GAIN * abs(best) + self._rounding)
+
+    def _is_in_doubt(self, attempts: int) -> bool:
+        problem, best, met = self.problem, self._leaders(1), self._times_met
+        if not self.guesser.nonlinear or self._is_one_scan:
+            return False
+        if not is_curve(problem):
+            return bool(met < 2)
+        fit, may_be_missed = fitted(problem, best.points[0]), windows.has_unscanned_waves(problem)
+        is_poor = unexplained(problem, fit) > _POOR
+        if not is_plainly_not_noise(problem, fit):  # a wave that is sampled sparsely leaves no trace in neighbours
+            return bool(is_poor and met < 2)
+        if list(self.guesser.scans) == self.guesser.nonlinear and not (is_poor or may_be_missed):
+            return False  # each round has scanned each frequency again
+        # Many starts can agree on the best way to miss a wave.
+        return bool(met < 2 or (may_be_missed and (attempts == 1 or is_poor)))
+
+    def _attempt(self, number: int) -> None:
+        """A search of its own, whose guesses lean towards what the best fit so far has left unexplained."""
+        first, seed, starts = len(self.ends), 100 * number, []
+        if windows.has_unscanned_waves(self.problem):
+            places = windows.anchors(self.problem)
+            starts.append(windows.grown(self.trials, self.guesser, places[(number - 1) % len(places)], seed))
+        starts.append(self._screened(self._first_guesses(seed), thinned=True).best(2 * self._count(_REFINED)))
+        self._refine(np.vstack(starts), STEPS)
+        self._improve_in_rounds(first, seed)
+        self.independent.append(self._leaders(1, first).losses)
+
+    def _improve_in_rounds(self, first: int, seed: int) -> None:
+        """From the leaders among the ends since the `first`."""
+        count = len(self.guesser.nonlinear)
+        for number in range(_MAX_ROUNDS):
+            if not len(before := self._leaders(1, first).losses):
+                return
+            self._improve(first, seed + number)
+            settled = self._leaders(1, first).losses[0] > before[0] - NO_GAIN * abs(before[0])
+            if count <= 1 or (settled and number >= count // 3):
+                break
+        rows = self.problem.points or 0
+        self._refine(self._leaders(4, first).points, LAST_STEPS * _REFINED[1] // max(_REFINED[1], rows // 1000))
+        if not is_curve(self.problem) or misfit_of(self.problem.loss).has_kinks:
+            self.ends.append(self.trials.polished(self._leaders(4, first).points))
+
+    def _improve(self, first: int, seed: int) -> None:
+        problem, guesser, kept = self.problem, self.guesser, self._count(_REFINED)
+        if is_curve(problem) and guesser.nonlinear and not self._is_one_scan:
+            fit = fitted(problem, self._leaders(1, first).points[0])
+            self.trials, guesser = replace(self.trials, fit=fit), guesser.seeking(residuals_of(problem, fit))
         for name in guesser.scans:
-            points, losses = self._screened(self._along(name, self._leaders(1)[0][0], self._count(_SCANNED)))
-            self._refine(points[dips(losses, kept)], _STEPS)
-        if len(guesser.nonlinear) > 1 or self.problem.bounds or self.problem.penalty:
-            fresh = guesser.draw(self._count(_SCANNED if guesser.scans else _GUESSES) // 2, seed=3 + number)
-            leaders = self._leaders(3)[0]
-            redrawn = rng.random(fresh.shape) < 2 / max(len(guesser.nonlinear), 3)
-            mixed = np.where(redrawn, fresh, leaders[rng.integers(len(leaders), size=len(fresh))])
-            changed = redrawn[:, [self.problem.index_of(name) for name in guesser.nonlinear]].any(axis=1)
-            points, losses = self._screened(mixed[changed], thinned=not guesser.scans)
+            points, losses = self._screened(self._along(name, self._leaders(1, first).points[0], self._count(_SCANNED)))
+            self._refine(points[dips(losses, kept)], STEPS)
+        if len(guesser.nonlinear) > 1 or problem.bounds or problem.penalty or guesser.traits.periods:
+            fresh = guesser.draw(self._count(_SCANNED if guesser.scans else _GUESSES) // 2, seed=3 + seed)
+            mixed = guesser.mixed(fresh, self._leaders(3, first).points, np.random.default_rng(seed))
+            screened = self._screened(mixed, thinned=not guesser.scans)
             # The best of these may all lead back to the leader, so some go on unscreened.
-            self._refine(np.vstack([points[np.argsort(losses)[:kept]], points[:kept], mixed[:kept]]), _STEPS)
+            self._refine(np.vstack([screened.best(kept), screened.points[:kept], mixed[:kept]]), STEPS)
 
     def _along(self, name: str, point: np.ndarray, most: int) -> np.ndarray:
-        scan = self.guesser.scans[name]
+        scan, centring = self.guesser.scans[name], self.trials.centring
         values = scan.values(scan.promising(point, most))
-        points = np.tile(self.centring.to_centred(point), (len(values), 1))
+        points = np.tile(centring.to_centred(point), (len(values), 1))
         points[:, self.problem.index_of(name)] = values
-        return self.centring.to_raw(points)
+        return centring.to_raw(points)
 
-    def _screened(self, points: np.ndarray, thinned: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """The points with their linear parameters solved for, and their losses, on all the rows or on a sample."""
-        problem, rows = self.problem, len(self.problem.data[1])
-        if not len(points):
-            return points, np.zeros(0)
-        if thinned and rows > _SCREENED_ROWS and tree_of(problem.loss):
-            chosen, rows = np.random.default_rng(0).choice(rows, _SCREENED_ROWS, replace=False), _SCREENED_ROWS
-            problem = replace(problem, data=rows_of(problem.data, chosen))
-        model, solver = structure_of(problem), LinearSolver(problem, len(points))
-        evaluator = self.evaluator if problem is self.problem else solver.evaluator
-
-        def job(index: np.ndarray) -> dict[str, np.ndarray]:
-            solved = solver.solve(points[index])
-            solved = np.where(np.isfinite(solved), solved, points[index])
-            solved = self.centring.to_raw(with_wrapped_phases(model, self.centring.to_centred(solved)))
-            losses = evaluator.losses(self.centring.to_centred(solved) if evaluator is self.evaluator else solved)
-            return {"point": solved, "loss": np.where(np.isnan(losses), np.inf, losses)}
-
+    def _screened(self, points: np.ndarray, thinned: bool = False) -> Tried:
         self.guesses += len(points)
-        found = self._sweep(job, len(points), "Screening", evaluator.granule(evaluator.tile("loss")))
-        return found["point"], found["loss"]
+        return self.trials.screened(points, thinned)
 
-    def _losses(self, points: np.ndarray) -> np.ndarray:
-        return self.evaluator.losses(self.centring.to_centred(points))
+    def _refine(self, points: np.ndarray, steps: int) -> np.ndarray:
+        if self.trials.evaluator.objective.has_solver:  # a run that goes astray is also the slowest to solve for
+            points = self.trials.refined(points, _TRIAL_STEPS).best(max(len(points) // _GO_ON, 2))
+            steps //= _GO_ON
+        self.ends.append(self.trials.refined(points, steps))
+        return self.ends[-1].losses
 
-    def _refine(self, points: np.ndarray, steps: int) -> None:
-        descender = Descender(self.evaluator, Descent("lm").spec(), np.ones(self.problem.layout.size))
+    @property
+    def _rounding(self) -> float:
+        if not is_curve(self.problem):
+            return 0.0
+        y, sigma = targets_of(self.problem)
+        return float(np.mean(misfit_of(self.problem.loss).terms(y * (1 + _EXACT**0.5), y, sigma, np)))
 
-        def job(index: np.ndarray) -> dict[str, np.ndarray]:
-            none = np.zeros(len(index), int)
-            runs = Runs(self.centring.to_centred(points[index]), {}, none + steps, none, none, none + steps, none)
-            ends = descender.descend(runs, lambda steps: np.array([steps])).params[:, -1]
-            return {"point": self.centring.to_raw(ends), "loss": self.evaluator.losses(ends)}
+    def _ends_since(self, first: int) -> Tried:
+        return Tried(*map(np.concatenate, zip(*self.ends[first:], strict=True)))
 
-        if len(points):
-            found = self._sweep(job, len(points), "Searching", self.evaluator.granule(descender.tile_shape(0)[1]))
-            self.ends.append((found["point"], found["loss"]))
-            self.runs += len(points)
+    def _leaders(self, most: int | None, first: int = 0) -> Tried:
+        """The best ends, one for each loss. Of those that tie, it is the one of most ordinary size and sign.
 
-    def _sweep(self, job: Any, count: int, title: str, tile: int) -> dict[str, np.ndarray]:
-        return Work(job, tile, 64 * self.problem.layout.size, title).rows(
-            Axes({"row": np.arange(count)}), self.execution
-        )
-
-    def _leaders(self, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """The best ends so far, one for each loss. Of those that tie, it is the one of most ordinary size."""
-        points, losses = map(np.concatenate, zip(*self.ends, strict=True))
+        Where there are no predictions to be the same, ends that lie apart are kept apart.
+        """
+        points, losses = self._ends_since(first)
         sound = np.isfinite(losses) & np.isfinite(points).all(axis=1)
         order = np.argsort(losses[sound], kind="stable")
         points, losses = points[sound][order], losses[sound][order]
-        rounding = _EXACT * np.mean((self.problem.data[1] / (self.problem.data[2:] or [1])[0]) ** 2)
-        group = np.cumsum(np.diff(losses, prepend=-np.inf) > _SAME_LOSS * np.abs(losses) + rounding)
+        group = np.cumsum(np.diff(losses, prepend=-np.inf) > _SAME_LOSS * np.abs(losses) + self._rounding)
         usual = np.array([self.guesser.magnitudes[name] for name in self.problem.layout.names])
-        size = np.abs(np.log((np.abs(self.centring.to_centred(points)) + 1e-3 * usual) / usual)).sum(axis=1)
+        size = np.abs(np.log((np.abs(self.trials.centring.to_centred(points)) + 1e-3 * usual) / usual)).sum(axis=1)
+        is_signed = [
+            not tree_of(self.problem.loss) and name not in self.guesser.traits.turns
+            for name in self.problem.layout.names
+        ]
+        size += _NEGATIVE * (points < 0) @ np.array(is_signed, float)
+        if not is_curve(self.problem):
+            widths = np.array([np.ptp(self.problem.box.get(name, (0, 1))) for name in self.problem.layout.names])
+            group = np.unique(
+                np.column_stack([group, np.round(points / widths / _APART)]), axis=0, return_inverse=True
+            )[1]
         ranked = np.lexsort([size, group])
         chosen = ranked[np.unique(group[ranked], return_index=True)[1][:most]]
-        return points[chosen], losses[chosen]
+        return Tried(points[chosen], losses[chosen])
 
     def _ordinary(self) -> np.ndarray:
-        leaders = self._leaders(self.runs)[0]  # all of them, since a runaway can end at any number of losses
+        leaders = self._leaders(None).points  # all of them, since a runaway can end at any number of losses
         usual = np.array([self.guesser.magnitudes[name] for name in self.problem.layout.names])
         solved = np.isin(self.problem.layout.names, self.guesser.linear.coefficients)
         return leaders[(np.abs(leaders) <= _ORDINARY * usual)[:, solved].all(axis=1).argmax()]
@@ -245,5 +291,4 @@ class _Search:
             "solved": [name for name in guesser.free if name not in drawn],
             "sample": {"kind": "scan" if scanned else "random", "runs": len(fair), "of": space},
             "guesses": self.guesses,
-            "runs": self.runs,
         }

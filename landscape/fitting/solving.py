@@ -16,11 +16,13 @@ from landscape.sweep.evaluator import Evaluator
 @dataclass(frozen=True, eq=False)
 class LinearSolver:
     problem: Problem
+    """One of least squares."""
     runs: int
+    probed: tuple[str, ...] = ()
 
     @cached_property
     def part(self) -> LinearPart:
-        return LinearPart.of(structure_of(self.problem))
+        return LinearPart.of(structure_of(self.problem), self.probed)
 
     @cached_property
     def evaluator(self) -> Evaluator:

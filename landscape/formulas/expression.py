@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -10,13 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import scipy
 
+from landscape.formulas import special
+from landscape.formulas.complex_pairs import ON_PAIRS, TO_REAL, Pair, lifted
+
 
 @dataclass(frozen=True)
 class Node:
     """An operation on its arguments. The operations `number` and `name` are leaves, and hold a `value`."""
 
     operation: str
-    arguments: tuple["Node", ...] = ()
+    arguments: tuple[Node, ...] = ()
     value: Any = None
 
     def __hash__(self) -> int:
@@ -31,7 +34,20 @@ class Node:
         """Remembered, since each call of a kernel looks it up by its formula."""
         return hash((self.operation, self.arguments, self.value))
 
-    def walk(self) -> Iterator["Node"]:
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(argument.size for argument in self.arguments)
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((argument.depth for argument in self.arguments), default=0)
+
+    @cached_property
+    def is_complex(self) -> bool:
+        passes_on = self.operation not in TO_REAL and any(argument.is_complex for argument in self.arguments)
+        return passes_on or isinstance(self.value, complex)
+
+    def walk(self) -> Iterator[Node]:
         yield self
         for argument in self.arguments:
             yield from argument.walk()
@@ -40,14 +56,15 @@ class Node:
         """Every use of a name, from left to right."""
         return [node.value for node in self.walk() if node.operation == "name"]
 
-    def replace(self, old: "Node", new: "Node") -> "Node":
+    def replace(self, old: Node, new: Node) -> Node:
         if self == old:
             return new
         return Node(self.operation, tuple(argument.replace(old, new) for argument in self.arguments), self.value)
 
 
-def number(value: float) -> Node:
-    return Node("number", value=float(value))
+def number(value: complex) -> Node:
+    value = complex(value)
+    return Node("number", value=value if value.imag else value.real)
 
 
 def name(text: str) -> Node:
@@ -87,6 +104,10 @@ def _guarded(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
     return jnp.where(is_odd, value, of(*(jnp.where(is_odd, 0.5, item) for item in values)))
 
 
+def _picked(where: Callable[..., Any], group: Any, *members: Any) -> Any:
+    return reduce(lambda others, k: where(group == k, members[k], others), range(1, len(members)), members[0])
+
+
 class Operation(NamedTuple):
     arity: int
     host: Callable[..., Any]
@@ -95,6 +116,11 @@ class Operation(NamedTuple):
 
 def _from_numpy(arity: int, names: str) -> dict[str, Operation]:
     return {text: Operation(arity, getattr(np, text), getattr(jnp, text)) for text in names.split()}
+
+
+def _in_both(arity: int, function: Callable[..., Any]) -> Operation:
+    """From a function whose first argument is NumPy's `where`, or JAX's."""
+    return Operation(arity, partial(function, np.where), partial(function, jnp.where))
 
 
 FUNCTIONS = {
@@ -106,17 +132,58 @@ FUNCTIONS = {
     "erf": Operation(1, lambda value: scipy.special.erf(value), jax.lax.erf),
     "erfc": Operation(1, lambda value: scipy.special.erfc(value), jax.lax.erfc),
     "sigmoid": Operation(1, lambda value: scipy.special.expit(value), jax.nn.sigmoid),
+    "gamma": Operation(1, lambda value: scipy.special.gamma(value), special.gamma),
+    "voigt": Operation(3, lambda x, *widths: scipy.special.voigt_profile(x, *map(np.abs, widths)), special.voigt),
     "power": Operation(2, np.power, _power),
+    "where": _in_both(3, lambda where, holds, one, other: where(holds != 0, one, other)),
+    "real": Operation(1, np.real, lambda value: value),
+    "conj": Operation(1, np.conj, lambda value: value),
+    "imag": Operation(1, np.imag, jnp.zeros_like),
+    "angle": Operation(1, np.angle, lambda value: jnp.where(value < 0, np.pi, 0.0)),
 }
-OPERATIONS = FUNCTIONS | _from_numpy(2, "add subtract multiply divide") | _from_numpy(1, "negative")
+TESTS = {
+    "is_positive": _in_both(1, lambda where, value: where(value > 0, 1.0, 0.0)),
+    "is_not_negative": _in_both(1, lambda where, value: where(value >= 0, 1.0, 0.0)),
+    "is_zero": _in_both(1, lambda where, value: where(value == 0, 1.0, 0.0)),
+}
+OPERATIONS = FUNCTIONS | TESTS | _from_numpy(2, "add subtract multiply divide") | _from_numpy(1, "negative")
+OPERATIONS["pick"] = _in_both(2, _picked)
+OPERATIONS["component"] = _in_both(2, lambda where, is_imaginary, z: where(is_imaginary != 0, z.imag, z.real))
+SELECTIONS = ("where", "pick", "component")
+"""Their first argument says, for each row, which of the others or which part to take."""
 
 CENTRED_X = "x - centre"
 COLUMNS = ("x", CENTRED_X)
+PART = "[]"
+"""Complex data has each row twice. This column is 0 for the real part, and 1 for the imaginary one."""
+
+
+def label_column(column: str) -> str:
+    """The name under which the data holds the number of each row's group."""
+    return f"[{column}]"
+
+
+def column_of(key: str) -> str:
+    return key[1:-1] if is_label(key) else key
+
+
+def is_label(key: str) -> bool:
+    return key.startswith("[")
+
+
+def _on_either(text: str, on_reals: Callable[..., Any], *arguments: Any) -> Any:
+    is_complex = any(isinstance(item, Pair | complex) for item in arguments)
+    return ON_PAIRS[text](*map(lifted, arguments)) if is_complex else on_reals(*arguments)
+
 
 _HOST = {text: operation.host for text, operation in OPERATIONS.items()}
-_TRACED = {text: operation.traced for text, operation in OPERATIONS.items()}
+_TRACED = {text: partial(_on_either, text, operation.traced) for text, operation in OPERATIONS.items()}
 _CHOICES = ("minimum", "maximum")
-_GUARDED = {text: function if text in _CHOICES else partial(_guarded, function) for text, function in _TRACED.items()}
+_GUARDED = _TRACED | {
+    text: partial(_on_either, text, partial(_guarded, operation.traced))
+    for text, operation in OPERATIONS.items()
+    if text not in (*_CHOICES, *SELECTIONS, *TESTS)
+}
 # Each is finite, and has no slope, where all its arguments have this size.
 _CUSPS = {"hypot": 0, "arctan2": 0, "arcsin": 1, "arccos": 1, "arccosh": 1}
 
@@ -126,7 +193,16 @@ def _evaluate(node: Node, values: Mapping[str, Any], functions: Mapping[str, Cal
         return node.value
     if node.operation == "name":
         return values[node.value]
+    if node.operation == "where" and functions in (_TRACED, _GUARDED):
+        holds, (one, other) = _evaluate(node.arguments[0], values, functions), node.arguments[1:]
+        one_way = _evaluate(one, _moving_only(holds != 0, one, values), functions)
+        return functions["where"](holds, one_way, _evaluate(other, _moving_only(holds == 0, other, values), functions))
     return functions[node.operation](*(_evaluate(argument, values, functions) for argument in node.arguments))
+
+
+def _moving_only(rows: Any, branch: Node, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Or a NaN in the branch that is not taken, as of `sqrt(x - c)` below c, would reach the gradient."""
+    return {key: jnp.where(rows, values[key], jax.lax.stop_gradient(values[key])) for key in branch.names()}
 
 
 def on_host(node: Node, values: Mapping[str, Any]) -> Any:
@@ -158,7 +234,7 @@ def has_kinks(tree: Node) -> bool:
     def is_kinked(node: Node) -> bool:
         if node.operation == "power":
             return node.arguments[1].operation == "number" and not node.arguments[1].value.is_integer()
-        return node.operation in ("abs", "sign", "hypot", "sqrt", *_CHOICES)
+        return node.operation in ("abs", "sign", "hypot", "sqrt", "voigt", "angle", *_CHOICES, *TESTS)
 
     return any(is_kinked(node) and set(node.names()) - set(COLUMNS) for node in tree.walk())
 

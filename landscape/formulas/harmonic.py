@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from landscape.formulas.expression import Node, name
-from landscape.formulas.waves import ZERO, degree, linear_parts
+from landscape.formulas.waves import ZERO, degree, is_plain, linear_parts
 
 _PLACES = {"sin": "the sine", "cos": "the cosine"}
 
@@ -22,6 +22,8 @@ class Harmonic:
 
 @cache
 def as_harmonic(tree: Node) -> Harmonic | None:
+    if not is_plain(tree):
+        return None
     calls = {node for node in tree.walk() if node.operation in _PLACES and "x" in node.names()}
     angles = {call.arguments[0] for call in calls}
     if len(angles) != 1 or degree(angle := angles.pop(), "x") != 1:

@@ -20,7 +20,10 @@ class LinearPart:
     waves: tuple[Wave, ...]
 
     @staticmethod
-    def of(model: Structure) -> "LinearPart":
+    def of(model: Structure, probed: tuple[str, ...] = ()) -> LinearPart:
+        """For a function, which has no structure, it is what it has been `probed` to be."""
+        if model.tree is None:
+            return LinearPart(model, probed, ())
         waves = {wave.amplitude: wave for wave in model.waves if wave.amplitude and wave.phase}
         chosen = jointly_linear(model.tree, [n for n in dict.fromkeys([*waves, *model.names]) if n not in model.fixed])
         return LinearPart(model, tuple(chosen), tuple(waves[name] for name in chosen if name in waves))

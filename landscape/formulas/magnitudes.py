@@ -9,22 +9,23 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from landscape.formulas.expression import Node
+from landscape.formulas.expression import TESTS, Node
+from landscape.formulas.groups import first_members, tied
 from landscape.formulas.structure import Structure
-from landscape.formulas.waves import degree
+from landscape.formulas.waves import ZERO, degree
 
 Form = dict[object, float]
 """A log-magnitude, as coefficients of unknown ones. The key 1 holds the constant."""
 
 _SUMS = ("add", "subtract", "negative")
 _ALIKE = ("add", "subtract", "minimum", "maximum", "hypot")
-_ANY_ARGUMENT = ("log", "log2", "log10", "sign")
+_ANY_ARGUMENT = ("log", "log2", "log10", "sign", "angle", *TESTS)
 _WEAK = 1e-3  # the weight of an equation that only breaks ties
 
 
 def offsets(model: Structure) -> dict[str, Node]:
     """Parameters that shift a sum which depends on the data, as the centre of a peak does, each with that sum."""
-    tree, columns = model.tree, model.columns.keys()
+    tree, columns = model.tree and tied(model.tree), model.columns.keys()
     found: dict[str, Node] = {}
     for node in tree.walk() if tree else ():
         if node.operation in ("add", "subtract") and columns & set(node.names()):
@@ -35,14 +36,17 @@ def offsets(model: Structure) -> dict[str, Node]:
 
 
 def magnitudes(model: Structure) -> dict[str, float]:
-    if (tree := model.tree) is None:
+    """The parameters of all groups are taken to be alike."""
+    if model.tree is None:
         return {name: abs(value) or 1.0 for name, value in model.start.items()}
+    tree, first = tied(model.tree), first_members(model.tree)
     system = _System(model, set(offsets(model).values()))
     system.equate(system.size_of(tree, shifted=False), {1: _log(np.sqrt(np.mean(model.targets[0] ** 2)))})
     unknowns = list(dict.fromkeys([*model.names, *(key for row in system.rows for key in row if key != 1)]))
     matrix = np.array([[row.get(key, 0.0) for key in unknowns] for row in system.rows])
     solved = np.linalg.lstsq(matrix, [-row.get(1, 0.0) for row in system.rows])[0]
-    return {name: 10 ** float(np.clip(size, -250, 250)) for name, size in zip(model.names, solved, strict=False)}
+    sizes = dict(zip(unknowns, np.clip(solved, -250, 250).tolist(), strict=True))
+    return {name: 10 ** sizes[first.get(name, name)] for name in model.names}
 
 
 def _terms(node: Node) -> Iterator[Node]:
@@ -84,8 +88,18 @@ class _System:
         match node.operation:
             case "multiply" | "divide":
                 return _combined(first, rest[0], 1 if node.operation == "multiply" else -1)
-            case "negative" | "abs":
+            case "negative" | "abs" | "real" | "imag" | "conj":
                 return first
+            case "component":
+                return rest[0]
+            case "where":
+                sized = [size for size, item in zip(rest, node.arguments[1:], strict=True) if item != ZERO] or rest
+                self.equate(sized[0], sized[-1])
+                return sized[0]
+            case "voigt":
+                for width in rest:
+                    self.equate(first, width)
+                return _combined({}, first, -1)
             case "sqrt":
                 return _combined({}, first, 0.5)
             case "power" if node.arguments[1].operation == "number":

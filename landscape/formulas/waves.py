@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from landscape.formulas.expression import Node, apply, number, on_host
+from landscape.formulas.expression import SELECTIONS, Node, apply, number, on_host
 
 Values = Mapping[str, Any]
 ZERO = number(0)
@@ -61,7 +61,7 @@ class Wave:
 def find_waves(tree: Node, fixed: Collection[str] = ()) -> list[Wave]:
     uses, waves = tree.names(), []
     for call in dict.fromkeys(tree.walk()):
-        if call.operation not in ("sin", "cos") or degree(call.arguments[0], "x") != 1:
+        if call.operation not in ("sin", "cos") or degree(call.arguments[0], "x") != 1 or not is_plain(call):
             continue
         angle = call.arguments[0]
         free = [name for name in dict.fromkeys(angle.names()) if name != "x" and name not in fixed]
@@ -97,6 +97,7 @@ def find_offset(tree: Node, fixed: Collection[str] = ()) -> str | None:
 
 
 _SUM, _PRODUCT = ("add", "subtract", "negative"), ("multiply", "negative")
+_OF_COMPLEX = ("real", "imag", "conj")
 
 
 def _operands(node: Node, operations: tuple[str, ...]) -> Iterator[Node]:
@@ -117,11 +118,18 @@ def degree(node: Node, *names: str) -> int:
     if not node.arguments:
         return int(node.operation == "name" and node.value in names)
     degrees = [degree(argument, *names) for argument in node.arguments]
-    if node.operation in _SUM:
+    if node.operation in (*_SUM, *_OF_COMPLEX):
+        return max(degrees)
+    if node.operation in SELECTIONS and not degrees[0]:
         return max(degrees)
     if node.operation == "multiply" or (node.operation == "divide" and not degrees[1]):
         return sum(degrees)
     return 2 if any(degrees) else 0
+
+
+def is_plain(tree: Node) -> bool:
+    """Whether it is real, and the same formula for every row."""
+    return not any(node.operation in (*SELECTIONS, *_OF_COMPLEX) or node.is_complex for node in tree.walk())
 
 
 def _slope_names(node: Node) -> set[str]:

@@ -17,6 +17,8 @@ _SPACER = "[\xa0\u202f'\u2019]"
 _SPACED = rf"[-+−]?[1-9]\d{{0,2}}({_SPACER}\d{{3}})+([.,]\d+)?"
 _PLAIN = r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?"
 NUMBER = re.compile(f"({'|'.join([_PLAIN, _SPACED, *_THOUSANDS.values()])})")
+_UNSIGNED = _PLAIN.removeprefix("[-+−]?")
+_COMPLEX = re.compile(rf"\(?({_PLAIN}\s*[-+−]\s*|[-+−]?)({_UNSIGNED})?\s*[ijJ]\)?")
 SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
 MISSING = re.compile(rf"|[-+]?inf|na[nt]|n/?a|null|none|-+|[–—.?]|{SHEET_ERROR}", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -62,6 +64,16 @@ class Column:
         plain = text.str.replace(",", ".").str.replace("−", "-").str.replace(_SPACER, "", regex=True)
         values = plain.to_numpy().astype(float)
         self.refuse(pd.Series(~np.isfinite(values), text.index), "is too large")
+        return values
+
+    def numbers_or_complex(self) -> np.ndarray:
+        """As Python writes them, 3-4j, or as spreadsheets do, 3-4i."""
+        if not (is_complex := self.text.str.fullmatch(_COMPLEX)).any():
+            return self.numbers()
+        self.refuse(~is_complex & ~self.text.str.fullmatch(_PLAIN), "is text, not a plain number")
+        plain = self.text.str.translate(str.maketrans(",−iJ", ".-jj", " ()"))
+        values = np.array([complex(cell) for cell in plain])
+        self.refuse(pd.Series(~np.isfinite(values), plain.index), "is too large")
         return values
 
     def numbers_or_days(self) -> tuple[np.ndarray, str]:

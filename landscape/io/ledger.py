@@ -52,7 +52,7 @@ class Ledger:
     """The record of the files that finished the store, if nothing came after it."""
 
     @staticmethod
-    def read(path: Path) -> "Ledger":
+    def read(path: Path) -> Ledger:
         manifest = read_manifest(path)
         attempt, sharpest, offsets, seal, offset = 0, 0.0, np.full(len(boxes_in(manifest)), -1), None, 0
         if (path / JOURNAL).exists():

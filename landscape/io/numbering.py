@@ -33,7 +33,7 @@ class Numbering:
     sharpness: np.ndarray
 
     @staticmethod
-    def of(records: Iterable[Record]) -> "Numbering":
+    def of(records: Iterable[Record]) -> Numbering:
         parts: list[CandidateMinima] = []
         counts: dict[tuple[float, ...], int] = {}
         written: dict[tuple[float, ...], tuple[list[float], float]] = {}

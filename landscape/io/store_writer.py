@@ -42,7 +42,7 @@ def locked_store(
     dims: tuple[str, ...],
     boxes: Boxes,
     bytes_each: int,
-) -> Iterator["Store"]:
+) -> Iterator[Store]:
     """The store at this path, locked. If there is none, it is begun with the coordinates and attributes of `frame`."""
     path = Path(given)
     try:

@@ -49,7 +49,7 @@ def _finished(path: Path) -> xr.Dataset:
     return result
 
 
-def array_at(path: Path, mode: Any = "r") -> "zarr.Array":
+def array_at(path: Path, mode: Any = "r") -> zarr.Array:
     import zarr  # slow to import, and most jobs have no store
 
     return zarr.open_array(path, mode=mode)
@@ -73,7 +73,7 @@ def with_runs(frame: xr.Dataset, ledger: Ledger, whole: np.ndarray) -> xr.Datase
         array = array_at(ledger.path / name)
         blank = np.array(array.fill_value, array.dtype)
 
-        def read(number: int, array: "zarr.Array" = array) -> Any:
+        def read(number: int, array: zarr.Array = array) -> Any:
             return array[boxes.region(number)]
 
         variables[name] = _lazy(
@@ -118,7 +118,7 @@ def blank_for(name: str, dtype: np.dtype) -> Any:
     return np.nan if dtype.kind == "f" else MISSING if name == "status" else -1
 
 
-def _lazy(ledger: Ledger, blocks: "_Blocks", further: tuple[str, ...] = ()) -> xr.Variable:
+def _lazy(ledger: Ledger, blocks: _Blocks, further: tuple[str, ...] = ()) -> xr.Variable:
     dims = ledger.manifest["dims"]
     encoding = {"preferred_chunks": dict(zip(dims, ledger.boxes.sides, strict=True))}
     return xr.Variable((*dims, *further), indexing.LazilyIndexedArray(blocks), encoding=encoding)

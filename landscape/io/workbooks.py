@@ -29,7 +29,7 @@ def workbook_rows(path: Path, most_bytes: int, most_cells: int) -> dict[int, lis
                 written = _cells(path, most_cells, formulas=True)
                 for line, row in cells.items():  # a cell that only has a style looks just the same
                     cells[line] = {at: text for at, text in row.items() if written[line].get(at, UNSAVED) != UNSAVED}
-    except (InputError, OSError):
+    except InputError, OSError:
         raise
     except Exception as error:
         raise InputError(f"Cannot read {path}: it is not a workbook ({brief(error)}).") from error

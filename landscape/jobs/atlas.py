@@ -64,7 +64,7 @@ class Atlas:
         *,
         refine: bool = True,
         within: float | None = None,
-        colours_of: "Atlas | None" = None,
+        colours_of: Atlas | None = None,
         threads: int | None = None,
         progress: bool | None = None,
     ) -> None:
@@ -77,7 +77,7 @@ class Atlas:
             self.whole, colours_of.colours.register if colours_of else ColourRegistry()
         )
 
-    def chart(self, axes: Mapping[str, Any] | None = None) -> "Chart":
+    def chart(self, axes: Mapping[str, Any] | None = None) -> Chart:
         """One map of the atlas. None of its runs is made until they are asked for.
 
         Args:
@@ -96,7 +96,9 @@ class Atlas:
         part = plan.axes if axes is None else _grid(self.problem, axes)
         if part.values.keys() != whole.keys():
             raise InputError(f"The atlas's axes are {listing(list(whole))}, and not {listing(list(part.values))}.")
-        if list(part.values) == list(whole) and all(map(np.array_equal, part.values.values(), whole.values())):
+        if list(part.values) == list(whole) and all(
+            map(np.array_equal, part.values.values(), whole.values(), strict=True)
+        ):
             return Chart(self, self.whole)
         spec = map_spec(self.problem, part, plan.descent, plan.within, self.refine)
         return Chart(self, map_labeller(spec, self.refine, self.whole))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,7 +19,7 @@ from landscape.results import schema
 from landscape.sweep.axes import axis_values
 from landscape.sweep.execution import Execution
 
-Plane: TypeAlias = Mapping[str, tuple[float, float] | None] | Sequence[str] | None
+type Plane = Mapping[str, tuple[float, float] | None] | Sequence[str] | None
 Spans = dict[str, tuple[float, float] | None]
 
 _WORK = 4e7  # points of the landscape × rows of data

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -134,23 +135,36 @@ def _widened(problem: Problem, axes: Axes, wider: Mapping[str, Any]) -> Axes:
 
 
 def needs_search(problem: Problem) -> bool:
-    return isinstance(problem, Problem) and is_curve(problem) and not problem.ranges
+    """A curve does, and so does a loss that has bounds all round. Ranges are a map of their own."""
+    if not isinstance(problem, Problem) or problem.ranges or problem.series:
+        return False
+    return is_curve(problem) or problem.box.keys() >= set(problem.layout.names) - problem.fixed
+
+
+def searching_descent(problem: Problem) -> Descent:
+    return Descent("lm") if is_curve(problem) else Descent()
+
+
+def check_descends(problem: Problem, descent: Descent | None, within: float | None) -> None:
+    """Everything that can be refused is, before a search begins."""
+    own = {name: [value] for name, value in problem.start.items() if name not in problem.fixed}
+    specify_runs(problem, checked_axes(problem, own), descent or searching_descent(problem), within)
+
+
+def search_labeller(
+    problem: Problem, starts: pd.DataFrame, descent: Descent | None, within: float | None, best_fit: np.ndarray
+) -> Labeller:
+    axes, chosen = axes_of(problem, starts), descent or searching_descent(problem)
+    spec = specify_runs(replace(problem, unset=frozenset()), axes, chosen, within, auto_scale=descent is None)
+    return Labeller.of(make_plan(spec, best_fit=best_fit))
 
 
 def _searched(
     problem: Problem, descent: Descent | None, within: float | None, execution: Execution
 ) -> tuple[BasinMapper, xr.Dataset]:
-    # Everything that can be refused is, before the search begins.
-    own = {name: [value] for name, value in problem.start.items() if name not in problem.fixed}
-    specify_runs(problem, checked_axes(problem, own), descent or Descent("lm"), within)
-    found, fitted = search(problem, execution), replace(problem, unset=frozenset())
-
-    def labeller(starts: pd.DataFrame, descent: Descent | None, within: float | None) -> Labeller:
-        spec = specify_runs(
-            fitted, axes_of(problem, starts), descent or Descent("lm"), within, auto_scale=descent is None
-        )
-        return Labeller.of(make_plan(spec, best_fit=found.ordinary))
-
+    check_descends(problem, descent, within)
+    found = search(problem, execution)
+    labeller = partial(search_labeller, problem, best_fit=found.ordinary)
     starts = found.starts
     if descent and not lacks_rate(
         descent, ()

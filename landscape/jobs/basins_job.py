@@ -35,7 +35,7 @@ class BasinsJob(Job):
     report: bool
 
     @staticmethod
-    def of(labeller: Labeller, refine: bool = False, report: bool = False) -> "BasinsJob":
+    def of(labeller: Labeller, refine: bool = False, report: bool = False) -> BasinsJob:
         plan = labeller.plan
         return BasinsJob(
             BASINS,
@@ -56,7 +56,7 @@ class BasinsJob(Job):
         result = mapper.result(BASINS, self.axes, rows)
         return with_report(result, mapper) if self.report else result
 
-    def into_store(self, store: "Store", execution: Execution) -> None:
+    def into_store(self, store: Store, execution: Execution) -> None:
         """The store's journal keeps any lower rate with which the sweep has had to start again."""
         while True:
             job = BasinsJob.of(self.labeller.holding(store.ledger.sharpest))
@@ -87,7 +87,7 @@ class BasinsJob(Job):
 
         return replace(self.work, function=noted)
 
-    def _number_the_minima(self, store: "Store", mapper: BasinMapper) -> None:
+    def _number_the_minima(self, store: Store, mapper: BasinMapper) -> None:
         """From the records alone. Then write each block's labels, and seal the store."""
         ledger, axes = store.ledger, self.axes
         numbering, sighting, files = Numbering.of(ledger.records()), array_at(store.path / SIGHTING), Record()

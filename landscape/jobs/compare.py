@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import xarray as xr
 
@@ -20,7 +20,7 @@ from landscape.results.settings import Settings
 from landscape.sweep.axes import Axes
 from landscape.sweep.execution import Execution
 
-Descents: TypeAlias = Mapping[str, Descent] | Sequence[Descent]
+type Descents = Mapping[str, Descent] | Sequence[Descent]
 
 MAX_OPTIMISERS = 12
 _SIDE = 96

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from landscape.fitting.diagnosis import Diagnosis, explain
-from landscape.jobs.basins import basins
+from landscape.jobs.basins import basins, searching_descent
 from landscape.jobs.inputs import checked_axes
 from landscape.jobs.saddles import links_between
 from landscape.optimisers.descent import Descent
@@ -35,7 +35,7 @@ def diagnose(
     """
     label, execution = partial(basins, threads=threads, progress=progress), Execution(None, threads, progress)
     axes = checked_axes(problem, {})
-    descent = descent or (Descent("lm") if is_curve(problem) else Descent())
+    descent = descent or searching_descent(problem)
     specify_runs(problem, axes, descent)  # so that it is refused before the search
     overview = label(replace(problem, ranges={}) if is_curve(problem) else problem, report=False)
     return explain(

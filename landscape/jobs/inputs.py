@@ -1,7 +1,7 @@
 """The checks of axes and seeds that jobs share."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from landscape.results.schema import axis_for
 from landscape.sweep.axes import Axes, as_axes, check_memory
 from landscape.sweep.sampling import sample
 
-GivenAxes: TypeAlias = Mapping[str, Any] | pd.DataFrame | None
+type GivenAxes = Mapping[str, Any] | pd.DataFrame | None
 _MAX_GRID_AXES = 3  # a problem with more ranges is sampled
 
 

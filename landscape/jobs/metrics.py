@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from landscape.results.schema import RESERVED_NAMES, further_dimensions
 from landscape.sweep.axes import Axes
 from landscape.sweep.metrics import Metric
 
-Function: TypeAlias = Callable[[Any, Any], Any]
-GivenMetrics: TypeAlias = Mapping[str, Function | tuple[Function, Any]] | None
+type Function = Callable[[Any, Any], Any]
+type GivenMetrics = Mapping[str, Function | tuple[Function, Any]] | None
 
 _NAME = re.compile(r"[^\W\d_]([\w \-]*\w)?")
 

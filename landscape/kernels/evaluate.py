@@ -35,7 +35,8 @@ def factor(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array
 def project(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
     """A curve's residuals, projected onto a few directions."""
     data, directions = shared
-    return objective.residuals(vector, data) @ directions
+    assert isinstance(objective.loss, LeastSquares)
+    return objective.loss.misfit.signature(*objective.loss.compared(objective.own(vector), data)) @ directions
 
 
 def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Array]) -> jax.Array:
@@ -46,12 +47,19 @@ def predict(objective: Objective, vector: jax.Array, shared: tuple[Any, jax.Arra
     return jnp.broadcast_to(values, jax.tree.leaves(x)[0].shape[:1])[rows]
 
 
+def fit_and_slopes(objective: Objective, vector: jax.Array, data: Any) -> tuple[jax.Array, jax.Array]:
+    """A curve's values, and the Jacobian of its residuals."""
+    assert isinstance(objective.loss, LeastSquares)
+    fit, y, _ = objective.loss.compared(objective.own(vector), data)
+    return jnp.broadcast_to(fit, y.shape), objective.jacobian(vector, data)
+
+
 def prediction_change(objective: Objective, vectors: tuple[jax.Array, jax.Array], x_and_sigma: Any) -> jax.Array:
-    """The mean squared difference between a curve's predictions at two vectors of parameters."""
+    """The loss that a curve would have at one vector of parameters, if its data were the predictions at another."""
     assert isinstance(objective.loss, LeastSquares)
     x, *sigma = x_and_sigma
-    before, after = (objective.own(vector) for vector in vectors)
-    return objective.loss(after, (x, objective.loss.model(before, x), *sigma))
+    before, after = (objective.loss.model(objective.own(vector), x) for vector in vectors)
+    return jnp.mean(objective.loss.misfit.change(before, after, sigma[0] if sigma else None))
 
 
 def hvp(objective: Objective, vector: jax.Array, direction: jax.Array, batch: Any) -> jax.Array:

@@ -28,7 +28,7 @@ class LossForm(ABC):
 
     @property
     @abstractmethod
-    def fallback(self) -> "LossForm | None": ...
+    def fallback(self) -> LossForm | None: ...
 
     @abstractmethod
     def value(self, space: ParameterSpace, params: Any, batch: Any) -> jax.Array: ...
@@ -51,7 +51,7 @@ class LossForm(ABC):
 
     def rows_visited(self, rows: int) -> int:
         """The cost of one evaluation, for data of so many rows."""
-        return rows
+        return self.loss.rows_visited(rows) if isinstance(self.loss, LeastSquares) else rows
 
     def residuals(self, space: ParameterSpace, vector: jax.Array, data: Any) -> jax.Array:
         assert isinstance(self.loss, LeastSquares)

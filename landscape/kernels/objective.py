@@ -16,7 +16,8 @@ from landscape.kernels.forms import LossForm, WholeBatch
 from landscape.kernels.space import Derivatives, ParameterSpace
 from landscape.kernels.spectral import SpectralTables
 from landscape.kernels.spectrum import cells_over
-from landscape.problems.curves import tree_of
+from landscape.problems.capture import Captured
+from landscape.problems.curves import misfit_of, squared_tree, tree_of
 from landscape.problems.penalty import Penalty
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
@@ -35,15 +36,15 @@ class Objective(ParameterSpace):
     form: LossForm
 
     @staticmethod
-    def of(problem: Problem) -> "Objective":
+    def of(problem: Problem) -> Objective:
         """In the plain form."""
         fixed = tuple(sorted(map(problem.index_of, problem.fixed)))
         bounds = tuple(sorted((problem.index_of(name), *span) for name, span in problem.bounds.items()))
         return Objective(problem.layout, fixed, bounds, problem.captured, problem.penalty, WholeBatch(problem.captured))
 
-    def tabulated(self, data: Any, points: np.ndarray) -> "Objective":
+    def tabulated(self, data: Any, points: np.ndarray) -> Objective:
         """With spectral tables around these points' frequencies. Unchanged, unless it is one sinusoid in x."""
-        tree = tree_of(self.loss) if self.layout.size <= _MAX_TABULATED_PARAMETERS else None
+        tree = squared_tree(self.loss) if self.layout.size <= _MAX_TABULATED_PARAMETERS else None
         if tree is None or (model := as_harmonic(tree)) is None or isinstance(data[0], Mapping):
             return self
         omega = on_host(model.omega, dict(zip(self.layout.names, points.T, strict=True)))
@@ -60,13 +61,23 @@ class Objective(ParameterSpace):
         """Only a formula is known to be smooth."""
         if (tree := tree_of(self.loss)) is None:
             return True
-        return has_kinks(tree) or (self.penalty is not None and has_kinks(self.penalty.tree))
+        return (
+            has_kinks(tree)
+            or misfit_of(self.loss).has_kinks
+            or (self.penalty is not None and has_kinks(self.penalty.tree))
+        )
+
+    @cached_property
+    def has_solver(self) -> bool:
+        """Whether it holds a loop that may take thousands of steps, or fail."""
+        function = getattr(self.loss, "model", self.loss)
+        return isinstance(function, Captured) and function.has_solver
 
     @cached_property
     def linear(self) -> np.ndarray:
         """The indices of free parameters that enter a formula linearly, and that no bound or penalty holds."""
         held = {*(self.layout.names[index] for index, *_ in self.bounds), *(self.penalty.names if self.penalty else ())}
-        names = jointly_linear(tree_of(self.loss), [name for name in self.free_names if name not in held])
+        names = jointly_linear(squared_tree(self.loss), [name for name in self.free_names if name not in held])
         return np.array([self.layout.index[name] for name in names], int)
 
     def value(self, params: Any, batch: Any) -> jax.Array:

@@ -61,7 +61,7 @@ class ParameterSpace:
         """What the user's loss takes, from a flat vector."""
         return self.layout.own(self.layout.unflatten(vector))
 
-    def derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> "Derivatives":
+    def derivatives_of(self, function: Callable[[Any], jax.Array], vector: jax.Array) -> Derivatives:
         """Of a function of the whole tree of parameters."""
 
         def value(free: jax.Array) -> jax.Array:

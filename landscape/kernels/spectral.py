@@ -129,7 +129,7 @@ def _value(part: Node, params: Params, spectrum: Spectrum) -> jax.Array:
 
 
 def _dot(first: Sequence[jax.Array], second: Sequence[jax.Array]) -> jax.Array:
-    return reduce(add, map(mul, first, second))
+    return reduce(add, map(mul, first, second, strict=True))
 
 
 def _slope_products(spectrum: Spectrum, p: jax.Array, q: jax.Array, omega: jax.Array) -> list[list[jax.Array]]:

@@ -27,7 +27,7 @@ class Cluster:
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(evaluator: Evaluator, scales: Scales, starts: np.ndarray) -> "Cluster | None":
+    def of(evaluator: Evaluator, scales: Scales, starts: np.ndarray) -> Cluster | None:
         """Found by turning and shifting a few starts, with the free parameters read as rows or columns of points."""
         free, rng = evaluator.objective.free, np.random.default_rng(0)
         spaces = [d for d in (3, 2) if not len(free) % d and len(free) >= _MIN_POINTS * d]

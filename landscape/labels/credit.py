@@ -179,7 +179,7 @@ class Credit:
         is_parabola = (far > 9 * near / _ROUGH) & (far < 9 * near * _ROUGH)
         return (~is_parabola & ~(np.maximum(near, far) < NO_CHANGE * self.plan.scales.loss)).any(axis=0)
 
-    def _part(self, rows: np.ndarray) -> "Credit":
+    def _part(self, rows: np.ndarray) -> Credit:
         return Credit(self.plan, *rows_of((self.runs, self.tails, self.rest), rows))
 
     @property

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from landscape.errors import InputError, listing
+from landscape.errors import InputError
 from landscape.planning.plan import Plan
 from landscape.planning.run_spec import PROBE_SIZE
-from landscape.problems.curves import columns_of, is_curve
+from landscape.problems.curves import is_curve, name_rows
 from landscape.problems.problem import Problem
 from landscape.sweep.evaluator import Evaluator
 from landscape.sweep.starts import points_at
@@ -53,10 +53,7 @@ def _first_bad_row(evaluator: Evaluator, point: np.ndarray, count: int) -> int:
 
 
 def _named(problem: Problem, rows: np.ndarray) -> str:
-    text = f"row {listing((rows + 1).tolist(), 4)} of the data, counted from 1"
-    if not is_curve(problem):
-        return text
-    return f"{text} ({', '.join(f'{name} = {column[rows[0]]}' for name, column in columns_of(problem).items())})"
+    return name_rows(problem, rows) if is_curve(problem) else f"row {rows[0] + 1} of the data, counted from 1"
 
 
 def check_defined(plan: Plan, most_steps: int, all_diverged: bool) -> None:

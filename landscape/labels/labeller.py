@@ -59,7 +59,7 @@ class Labeller:
     """No run is given more than this many times its default steps."""
 
     @staticmethod
-    def of(plan: Plan, reference: "Labeller | None" = None) -> "Labeller":
+    def of(plan: Plan, reference: Labeller | None = None) -> Labeller:
         """An automatic rate is lowered until it holds every minimum that the probe's starts lead to."""
         given = plan.evaluator, plan.scales, plan.probe.starts
         if reference and reference.plan.evaluator is plan.evaluator:
@@ -82,13 +82,13 @@ class Labeller:
         featurizer = Featurizer(plan.evaluator, plan.scales, plan.problem.points, penalty_scale, certifier.cluster)
         return Labeller(plan, certifier, featurizer)
 
-    def seeking(self, best_loss: float) -> "Labeller":
+    def seeking(self, best_loss: float) -> Labeller:
         """For runs of which we only ask whether they soon reach this loss. Doubtful ends above it get no work."""
         plan = replace(self.plan, ceiling=min(self.plan.ceiling, best_loss + IN_VALLEY * self.plan.scales.loss))
         profiler = replace(self.certifier.profiler, ceiling=plan.ceiling)
         return Labeller(plan, replace(self.certifier, profiler=profiler), self.featurizer, SOME_PATIENCE)
 
-    def holding(self, sharpness: float) -> "Labeller":
+    def holding(self, sharpness: float) -> Labeller:
         return replace(self, plan=self.plan.holding(sharpness))
 
     @property

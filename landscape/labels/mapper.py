@@ -40,7 +40,7 @@ class Extremes(NamedTuple):
     lowest: tuple[float, int, Sequence[float]] = (np.inf, Status.UNRESOLVED, [])
     """The least loss that any of them led to, with that run's status, and the parameters there."""
 
-    def joined(self, other: "Extremes") -> "Extremes":
+    def joined(self, other: Extremes) -> Extremes:
         runaway, lowest = (min(map(tuple, pair)) for pair in zip(self[1:], other[1:], strict=True))
         return Extremes(max(self.sharpest_not_held, other.sharpest_not_held), runaway, lowest)  # type: ignore[arg-type]
 
@@ -83,7 +83,7 @@ class BasinMapper:
         """Whether an automatic rate could not hold a minimum that the probe had missed."""
         return self.plan.rate_follows_sharpness and self.extremes.sharpest_not_held > self.plan.sharpest
 
-    def absorb(self, other: "BasinMapper", rows: Rows) -> None:
+    def absorb(self, other: BasinMapper, rows: Rows) -> None:
         """Take over the rows of another optimiser's map of the same problem, and renumber them in place."""
         ours, theirs = self.plan.centring, other.plan.centring
         parts = other._candidates

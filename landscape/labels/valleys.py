@@ -155,6 +155,7 @@ def _examined(
         if (powers > _SHARPEST_TAIL).any() and not ((powers > 1) & (powers < _FLATTEST_WALL)).all():
             return ValleyEnd(Status.RUNAWAY if np.isnan(powers).any() else Status.FLAT, *bottom[:2], none, True)
         level = [rung.bottom.point for rungs, _ in ladders for rung in rungs if profile.rise(rung) <= 1]
+        level = level or [bottom.point]  # a jump can lie before the first rung
         effect = np.ptp(level, axis=0)[free] / bottom.size * np.sqrt(np.abs(np.diag(bottom.hessian)) / scale)
         loose |= (effect > _LOOSE * np.clip(effect[lead], 1, 100)) | (np.arange(len(free)) == lead)
         # An asymptote's gentle side can be too narrow to see along one parameter, and plain along another.

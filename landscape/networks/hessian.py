@@ -36,7 +36,7 @@ class Hessian:
     """The error of a product, as a share of the greatest eigenvalue."""
 
     @staticmethod
-    def of(problem: Problem, precision: Precision, batch_size: int | None) -> "Hessian":
+    def of(problem: Problem, precision: Precision, batch_size: int | None) -> Hessian:
         objective, (dtype, may_widen) = Objective.of(problem), precision
         loss = Metrics(objective, (None,))
         batches = batches_for(loss, ["The loss"], problem.vector, problem.data, dtype, batch_size, _OVERHEAD)
@@ -45,7 +45,7 @@ class Hessian:
         )
 
     @cached_property
-    def _in_float64(self) -> "Hessian":
+    def _in_float64(self) -> Hessian:
         try:
             self.problem.check_loss(with_gradient=True)
         except InputError:  # some networks work in float32 alone
@@ -74,7 +74,7 @@ class Hessian:
 
         return product
 
-    def suited_to(self, vector: np.ndarray) -> "Hessian":
+    def suited_to(self, vector: np.ndarray) -> Hessian:
         """Near a perfect fit, a softmax's curvature is a difference of nearly equal numbers, and float32 loses it."""
         rounding = rounding_of(self.at(vector), np.random.default_rng(0).normal(size=self.size))
         if self.may_widen and not rounding <= _FINE and self._in_float64 is not self:

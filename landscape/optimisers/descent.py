@@ -161,7 +161,7 @@ class Descent:
             return not isinstance(value, bool) and (isinstance(default, float) or name in ("learning_rate", "momentum"))
         return isinstance(value, Real)
 
-    def spec(self) -> "OptimizerSpec":
+    def spec(self) -> OptimizerSpec:
         static = {name: value for name, value in self.arguments.items() if not self.is_real_number(name)}
         return OptimizerSpec(self.optimizer, tuple(sorted(static.items())), self.schedule, self.nominal_family)
 

@@ -40,7 +40,7 @@ class LinearModel(NamedTuple):
     """The Jacobian whose square the Hessian is, by parameter and row, if there is one. It keeps twice the digits."""
     residuals: jax.Array | None = None
 
-    def rescaled(self, scale: jax.Array, loss_scale: jax.Array) -> "LinearModel":
+    def rescaled(self, scale: jax.Array, loss_scale: jax.Array) -> LinearModel:
         """For `loss / loss_scale` as a function of `params / scale`."""
         weight, root = scale / jnp.sqrt(loss_scale), jnp.sqrt(loss_scale)
         low, high = (jnp.asarray(end, scale.dtype) / scale for end in (self.low, self.high))
@@ -133,3 +133,14 @@ def lm(damping: float = 1e-3) -> optax.GradientTransformationExtraArgs:
         return as_tree(jnp.where(accepted, step, 0)), new
 
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+def lm_holding(held: jax.Array) -> optax.GradientTransformationExtraArgs:
+    """With the parameter of this index held, which may differ from run to run."""
+    init, update = lm()
+
+    def holding(*given: Any, local: LinearModel, **more: Any) -> Any:
+        free = local.free & (jnp.arange(len(local.free), dtype=held.dtype) != held)
+        return update(*given, local=local._replace(free=free), **more)
+
+    return optax.GradientTransformationExtraArgs(init, holding)

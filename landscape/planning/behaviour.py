@@ -132,7 +132,7 @@ def _observed(spec: OptimizerSpec, layout: Layout, sample: tuple[tuple[str, Any]
     trial = replace(behaviour, subject=ProbedOptimizer(behaviour.subject.spec, small))
     try:
         return _stimulated(trial, arguments)
-    except (TypeError, ValueError):  # it holds arrays of the parameters' own shapes
+    except TypeError, ValueError:  # it holds arrays of the parameters' own shapes
         return _stimulated(behaviour, arguments)
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from landscape.planning.plan import Plan
-from landscape.problems.curves import tree_of
+from landscape.problems.curves import is_curve, misfit_of, tree_of
 from landscape.problems.planes import Plane
 from landscape.problems.problem import Problem
 from landscape.problems.programs import digest
@@ -25,6 +25,8 @@ def problem_fingerprint(kind: str, problem: Problem, axes: Axes) -> dict[str, st
     marks["the data"] = f"{problem.points or 'no'} rows with digest {digest(*jax.tree.leaves(problem.data))}"
     marks["the penalty"] = problem.penalty.text if problem.penalty else "none"
     marks["the model"] = _model(problem)
+    if is_curve(problem) and not (misfit := misfit_of(problem.loss)).is_squares:
+        marks["the loss"] = repr(misfit)
     marks["the list of axes"] = ", ".join(axes.values) + " (a table)" * axes.paired
     marks |= _axes(axes, "the axis")
     marks["the list of fixed parameters"] = ", ".join(sorted(problem.fixed)) or "empty"

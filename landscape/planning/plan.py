@@ -66,7 +66,7 @@ class Plan(RunSpec):
     def rate_follows_sharpness(self) -> bool:
         return self.picks_rate and self.family.follows_flow
 
-    def holding(self, sharpness: float) -> "Plan":
+    def holding(self, sharpness: float) -> Plan:
         """With an automatic rate of at most half the stability limit at this curvature, and the precision for it."""
         if not sharpness > self.sharpest:
             return self

@@ -7,6 +7,7 @@ from landscape.problems.curves import LeastSquares
 from landscape.sweep.evaluator import Evaluator
 
 _DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
+_NEAR, _AT_A_TIME = 25, 4  # of those, for a solver's first call and for each later one
 _REFERENCE_POINTS = 9
 _BETTER_STARTS = 0.75  # their share
 _GOAL = 0.1  # of the loss's scale: an effect that is still nearly quadratic
@@ -58,11 +59,11 @@ def measure_penalty(evaluator: Evaluator, starts: np.ndarray) -> float:
 
 def _spread_of_data(evaluator: Evaluator) -> tuple[float, float]:
     """For a curve, the loss of the best constant, and the rounding of a residual."""
-    if not isinstance(evaluator.objective.loss, LeastSquares):
+    if not isinstance(loss := evaluator.objective.loss, LeastSquares):
         return 0.0, 0.0
-    _, y, *sigma = evaluator.data
-    weights = sigma[0] ** -2.0 if sigma else np.ones_like(y)
-    variance, square = (np.mean(weights * (y - level) ** 2) for level in (np.average(y, weights=weights), 0))
+    y, sigma = (*evaluator.data[1:], None)[:2]
+    mean = np.average(y, weights=None if sigma is None else sigma**-2.0)
+    variance, square = (np.mean(loss.misfit.terms(fit, y, sigma, np)) for fit in (mean + 0 * y, 2 * y))
     return float(max(variance, _MIN_VARIANCE * square) if np.ptp(y) else square), float(
         np.finfo(float).eps * np.sqrt(square)
     )
@@ -99,21 +100,42 @@ def _unit(evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray, index: i
 
     This is found by trying distances, since on a plateau the derivatives say nothing of how far off its edge is.
     """
-    shifts = np.zeros((2, len(_DISTANCES), starts.shape[1]))
-    shifts[:, :, index] = [_DISTANCES, -_DISTANCES]
-    moved = starts[:, None, None] + shifts
-    with np.errstate(all="ignore"):
-        if isinstance(evaluator.objective.loss, LeastSquares):
-            effects = 2 * evaluator.prediction_changes(starts[:, None, None], moved).mean(axis=1)
-            rounding = _SQUARED_ROUNDING * (np.abs(losses) + 10 * goals)[:, None]
-        else:
-            around = evaluator.losses(moved)
-            effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
-            rounding = _ROUNDING * (np.abs(around).max(axis=1) + 10 * goals[:, None])
-        effects = np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)  # a domain's edge counts
+    effects = np.zeros((len(starts), 0))
+    for distances in _outwards(evaluator):
+        effects = np.hstack([effects, _effects(evaluator, starts, losses, index, goals, distances)])
+        if (effects >= goals[:, None]).any(axis=1).all():
+            break
+    effects = np.pad(effects, ((0, 0), (0, len(_DISTANCES) - effects.shape[1])), "edge")
     found = [distance for effect, goal in zip(effects, goals, strict=True) if (distance := _reach(effect, goal))]
     size = float(np.abs(starts[:, index]).max())
     return max(float(np.quantile(found, 0.25)), _MIN_UNIT * size) if found else size or 1.0
+
+
+def _outwards(evaluator: Evaluator) -> list[np.ndarray]:
+    """A solver can take very long at a wild point, so it is taken no further than is needed."""
+    return (
+        np.split(_DISTANCES, range(_NEAR, len(_DISTANCES), _AT_A_TIME))
+        if evaluator.objective.has_solver
+        else [_DISTANCES]
+    )
+
+
+@np.errstate(all="ignore")
+def _effects(
+    evaluator: Evaluator, starts: np.ndarray, losses: np.ndarray, index: int, goals: np.ndarray, distances: np.ndarray
+) -> np.ndarray:
+    """By start and distance. A domain's edge counts as an infinite one."""
+    shifts = np.zeros((2, len(distances), starts.shape[1]))
+    shifts[:, :, index] = [distances, -distances]
+    moved = starts[:, None, None] + shifts
+    if isinstance(evaluator.objective.loss, LeastSquares):
+        effects = 2 * evaluator.prediction_changes(starts[:, None, None], moved).mean(axis=1)
+        rounding = _SQUARED_ROUNDING * (np.abs(losses) + 10 * goals)[:, None]
+    else:
+        around = evaluator.losses(moved)
+        effects = 2 * np.abs(around.mean(axis=1) - losses[:, None])
+        rounding = _ROUNDING * (np.abs(around).max(axis=1) + 10 * goals[:, None])
+    return np.where(np.isfinite(effects), effects * (effects > rounding), np.inf)
 
 
 def _reach(effect: np.ndarray, goal: float) -> float | None:

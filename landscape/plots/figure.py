@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from landscape.errors import InputError, listing
-from landscape.plots import basins, curves, fit, metrics, paths, runs, training
+from landscape.plots import basins, curves, estimates, fit, metrics, paths, runs, training
 from landscape.plots.folding import shown_axes
 from landscape.plots.measures import MEASURES
 from landscape.plots.reducing import reduced
@@ -184,6 +184,8 @@ EDGES = Drawing(_with_one_view(edges.draw_edges), partial(_number_page, size=(10
 SADDLES = Drawing(_with_one_view(saddles.draw_alone), _with_one_view(saddles.draw_overview))
 WAY = Drawing(_with_one_view(saddles.draw_way))
 CONTINUATION = Drawing(_with_one_view(branches.draw_alone), _with_one_view(branches.draw_overview))
+FIT = Drawing(_with_one_view(estimates.draw_best_alone), _with_one_view(estimates.draw_best))
+SERIES = Drawing(_with_one_view(estimates.draw_series_alone), _with_one_view(estimates.draw_series))
 UNCERTAINTY = Drawing(_with_one_view(curves.draw_uncertainty))
 SPECTRUM = Drawing(_with_one_view(curves.draw_spectrum))
 SHARPNESS = Drawing(_with_one_view(curves.draw_sharpness))

@@ -40,7 +40,7 @@ class Shading:
     norm: LogNorm
 
     @staticmethod
-    def of(result: xr.Dataset, measure: str) -> "Shading":
+    def of(result: xr.Dataset, measure: str) -> Shading:
         if measure == "sharpness":
             values, worse = scores.of_minimum(result, "minimum_sharpness"), xr.zeros_like(result["basin"], bool)
         elif f"{measure}_to_converge" in result:

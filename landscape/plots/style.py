@@ -77,7 +77,7 @@ class Palette:
     outcome: xr.DataArray
 
     @staticmethod
-    def of(result: xr.Dataset) -> "Palette":
+    def of(result: xr.Dataset) -> Palette:
         constants = scores.changing_constants(result) if result.sizes["minimum"] > len(_NAMED) + 1 else []
         if (
             set(schema.axis_names(result)) <= set(constants)

@@ -41,7 +41,7 @@ class Tracks:
     palette: Palette
 
     @staticmethod
-    def of(result: xr.Dataset) -> "Tracks":
+    def of(result: xr.Dataset) -> Tracks:
         steps, palette = result["step"].values, Palette.of(result)
         params = result["path_params"].values.reshape(-1, len(steps), result.sizes["parameter"])
         loss = result["path_loss"].values.reshape(-1, len(steps))

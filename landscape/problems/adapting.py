@@ -16,13 +16,14 @@ def centred(problem: Problem) -> tuple[Problem, Centring]:
     """The problem with x centred, in float64, within each wave whose phase is free to absorb the shift."""
     if (formula := formula_of(problem.loss)) is None or not (waves := tuple(structure_of(problem).shiftable_waves)):
         return problem, Centring()
+    assert isinstance(problem.loss, LeastSquares)
     columns, rest = columns_of(problem), problem.data[1:]
     centre = float(columns["x"].min() + columns["x"].max()) / 2
     centring = Centring(problem.layout.names, waves, centre)
     shifted = centring.rewritten(formula.tree)
     if columns.keys() & shifted.names():
         data = (columns | {CENTRED_X: columns["x"] - centre}, *rest)
-        return replace(problem, loss=LeastSquares(replace(formula, tree=shifted)), data=data), centring
+        return replace(problem, loss=replace(problem.loss, model=replace(formula, tree=shifted)), data=data), centring
     # The same formula, and so the same compiled code.
     return replace(problem, data=(columns["x"] - centre, *rest)), centring
 

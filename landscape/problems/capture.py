@@ -1,6 +1,7 @@
 """A user's function, captured as it is now, and told from others by what it computes."""
 
 import gc
+import math
 import secrets
 import threading
 from collections.abc import Callable
@@ -8,15 +9,18 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from landscape.errors import InputError
 from landscape.problems.draws import with_draws_of
 from landscape.problems.programs import code_digest, digest, equations_in
 from landscape.problems.snapshots import snapshot
+from landscape.problems.solvers import NO_DERIVATIVE, holds, tamed
 from landscape.runtime import matmul_precision, on_owner
 
 _FEW_ROWS = 3
+_MAX_TAMED = 200  # parameters. A whole Jacobian of more would cost too much
 _tracing = threading.RLock()
 
 
@@ -58,6 +62,10 @@ class Captured:
         """What its problems have found that it can do, so that it is not traced again for each job."""
         return set()
 
+    @cached_property
+    def has_solver(self) -> bool:
+        return any(holds(trace.jaxpr, "while") for trace in self._traces.values() if isinstance(trace, _Trace))
+
     def is_of(self, function: Any, params: Any, batch: Any) -> bool:
         return function is self.function and _key((params, batch)) == _key(self._examples)
 
@@ -93,6 +101,7 @@ class Captured:
             "_first_code": self._first_code,
             "digest": self.digest,
             "_identity": self._identity,
+            "has_solver": self.has_solver,
             "_traces": {},
         }
 
@@ -160,6 +169,8 @@ def _traced(function: Callable[..., Any], arguments: Any) -> _Trace | Exception:
     fresh = snapshot(function)
     try:
         closed, outputs = jax.make_jaxpr(lambda *given: fresh(*given), return_shape=True)(*_shapes(arguments))
+        if _needs_taming(closed, arguments[0]):
+            closed = jax.make_jaxpr(tamed(closed))(*closed.in_avals)
     except Exception as error:
         return error
     constants = [item if isinstance(item, jax.Array) else np.array(item) for item in closed.consts]
@@ -168,6 +179,14 @@ def _traced(function: Callable[..., Any], arguments: Any) -> _Trace | Exception:
         del closed
         gc.collect()  # the finished trace is a cycle, and may hold an array that the snapshot shares
     return trace
+
+
+def _needs_taming(closed: Any, params: Any) -> bool:
+    """A loss with a rule of its own for reverse mode is served by that. A model's rows need forward mode too."""
+    is_small = sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(params)) <= _MAX_TAMED
+    has_rows = any(aval.ndim for aval in closed.out_avals)
+    is_real = all(jnp.issubdtype(aval.dtype, jnp.floating) for aval in closed.out_avals)
+    return is_small and is_real and holds(closed.jaxpr, "while", *["custom_vjp_call"] * has_rows)
 
 
 def _lowered(trace: _Trace, shapes: Any) -> str:
@@ -179,5 +198,5 @@ def _lowered(trace: _Trace, shapes: Any) -> str:
 
     try:
         return code_digest(with_slopes, *shapes)
-    except (TypeError, ValueError, NotImplementedError):  # how JAX says that there is no derivative
+    except NO_DERIVATIVE:
         return code_digest(trace.__call__, *shapes)

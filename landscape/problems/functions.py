@@ -7,11 +7,12 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
 from landscape.errors import InputError, brief
-from landscape.formulas.expression import Node, apply, name, number
+from landscape.formulas.expression import PART, Node, apply, name, number
 from landscape.problems.capture import Captured
 from landscape.problems.layout import Layout
 from landscape.problems.programs import shape_in
@@ -56,8 +57,25 @@ def _with_keywords(function: Callable[..., Any], params: Any, x: Any) -> Any:
     return function(x, **params)
 
 
-def as_tree(model: Captured, params: Mapping[str, Any], x: np.ndarray) -> Node | None:
-    """The function as an expression tree, or None if it does anything that a formula cannot."""
+def _one_part(function: Callable[..., Any], params: Any, columns: Mapping[str, Any]) -> Any:
+    values = function(params, columns["x"])
+    return jnp.where(columns[PART] != 0, values.imag, values.real)
+
+
+def check_both_complex(model_is: bool, data_is: bool) -> None:
+    if data_is and not model_is:
+        raise InputError(
+            "y has complex values, and the model is real. Fit its real part or its modulus, or use 1j in the model."
+        )
+    if model_is and not data_is:
+        raise InputError(
+            "The model is complex, and y is real. Take abs, real, imag or angle of the model, or give y as complex."
+        )
+
+
+def captured_model(function: Callable[[Any, Any], Any], params: Mapping[str, Any], inputs: Any) -> Captured:
+    """One that gives a real number for each row. Complex data has further `inputs` beside x."""
+    model = Captured(function, params, x := inputs["x"] if isinstance(inputs, Mapping) else inputs)
     try:
         output = shape_in(float, model, params, x)
     except Exception as error:
@@ -66,7 +84,13 @@ def as_tree(model: Captured, params: Mapping[str, Any], x: np.ndarray) -> Node |
         ) from error
     if getattr(output, "shape", None) not in ((), x.shape[:1]):
         raise InputError(f"The model must return one number for each of the {len(x)} points, and returned {output}.")
-    if x.ndim > 1 or "x" in params:
+    check_both_complex(output.dtype.kind == "c", x is not inputs)
+    return model if x is inputs else Captured(partial(_one_part, function), params, inputs)
+
+
+def as_tree(model: Captured, params: Mapping[str, Any], x: Any) -> Node | None:
+    """The function as an expression tree, or None if it does anything that a formula cannot."""
+    if isinstance(x, Mapping) or x.ndim > 1 or "x" in params:
         return None
     with jax.enable_x64(True):
         traced = jax.make_jaxpr(model)(params, x)

@@ -32,7 +32,7 @@ class Layout:
     has_constants: bool
 
     @staticmethod
-    def of(params: Any, constants: Mapping[str, float] | None = None) -> "Layout":
+    def of(params: Any, constants: Mapping[str, float] | None = None) -> Layout:
         leaves = [*jax.tree.leaves_with_path(params), *jax.tree.leaves_with_path(constants)]
         paths, shapes = tuple(path_name(path) for path, _ in leaves), tuple(np.shape(leaf) for _, leaf in leaves)
         return Layout(jax.tree.structure((params, constants) if constants else params), paths, shapes, bool(constants))

@@ -18,12 +18,14 @@ class Penalty:
     text: str = field(compare=False)
 
     @staticmethod
-    def of(text: str, layout: Layout) -> "Penalty":
+    def of(text: str, layout: Layout) -> Penalty:
         if not isinstance(text, str):
             raise InputError(f"A penalty is a formula such as 'w*a^2', not {type(text).__name__}.")
         penalty = Penalty(parse(text, layout.index), " ".join(text.split()))
         if "x" in penalty.names and "x" not in layout.index:
             raise InputError(f"The penalty {text!r} uses x, the data. A penalty depends on the parameters alone.")
+        if penalty.tree.is_complex:
+            raise InputError(f"The penalty {text!r} is complex. Take its abs, or its real part.")
         if not any(name in layout.index for name in penalty.names):
             raise InputError(f"The penalty {text!r} uses none of the parameters, which are {listing(layout.names)}.")
         return penalty

@@ -1,9 +1,9 @@
 """The one description of what is minimised."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -38,6 +38,21 @@ class Description:
     """The arguments of `open_problem` that give the problem, with no folder in them."""
 
 
+class Series(NamedTuple):
+    """Several sets of points that lie end to end in a curve's data, and are each fitted alone."""
+
+    name: str
+    labels: Sequence[Any]
+    ends: np.ndarray = np.zeros(0, int)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.ends, prepend=0)
+
+    def rows(self, number: int) -> slice:
+        return slice(self.ends[number - 1] if number else 0, self.ends[number])
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A loss, the parameters to start from, and the data.
@@ -52,6 +67,7 @@ class Problem:
         ranges: The `(low, high)` of each parameter to map when no axes are given. Giving one a value takes it off this
             map.
         bounds: The `(low, high)` within which a parameter is kept, as `bound` sets them.
+        series: For a curve whose data holds many series, where each lies.
         precision: That in which slices, curvature and training work unless told otherwise. By default, that of
             `params`.
 
@@ -75,6 +91,7 @@ class Problem:
     """The penalty's own names. They count as fixed parameters, which the loss itself never sees."""
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     precision: str = ""
+    series: Series | None = None
     captured: Any = field(default=None, repr=False)
     """The loss as it was when the problem was made. This is what is run."""
 
@@ -113,6 +130,10 @@ class Problem:
         self.index_of(branch)
         return [branch]
 
+    def _by_parameter(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The name of an array, or of a parameter that each group has, stands for all of its members."""
+        return {name: value for key, value in given.items() for name in self._names_under(parameter_of(key))}
+
     @cached_property
     def layout(self) -> Layout:
         return Layout.of(self.params, self.constants)
@@ -146,11 +167,11 @@ class Problem:
             raise InputError(f"The model has no parameter {name!r}. Its parameters are {listing(self.layout.names)}.")
         return self.layout.index[name]
 
-    def start_at(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
+    def start_at(self, values: Mapping[str, float] | None = None, /, **more: float) -> Problem:
         """Give parameters or constants other start values.
 
         Args:
-            values, **more: By name. A dict can hold names such as `w[0]`.
+            values, **more: By name. A dict can hold names such as `w[0]`, and `w` stands for all of those.
 
         Returns:
             A new problem.
@@ -159,14 +180,14 @@ class Problem:
         >>> bowl.start_at(u=3).start
         {'u': 3.0, 'v': 1.0}
         """
-        given = {parameter_of(name): value for name, value in {**(values or {}), **more}.items()}
+        given = self._by_parameter({**(values or {}), **more})
         vector = self.vector.copy()
         for name, value in given.items():
             vector[self.index_of(name)] = value
         ranges = {name: span for name, span in self.ranges.items() if name not in given}
         return self._moved_to(vector, unset=self.unset - given.keys(), ranges=ranges)
 
-    def with_params(self, params: Any) -> "Problem":
+    def with_params(self, params: Any) -> Problem:
         """Move all the parameters at once.
 
         Args:
@@ -180,7 +201,7 @@ class Problem:
         """
         return self._moved_to(self.flattened(params), unset=self.unset & self.constants.keys())
 
-    def _moved_to(self, vector: np.ndarray, **changes: Any) -> "Problem":
+    def _moved_to(self, vector: np.ndarray, **changes: Any) -> Problem:
         tree = self.layout.unflatten(vector)
         params, constants = tree if self.constants else (tree, {})
         return replace(self, params=params, constants=constants, **changes)
@@ -201,7 +222,7 @@ class Problem:
         leaves = dict(zip(given.paths, jax.tree.leaves(tree), strict=True))
         return np.concatenate([*(leaves[path].ravel() for path in own.paths), self.vector[own.size :]])
 
-    def freeze(self, *branches: str) -> "Problem":
+    def freeze(self, *branches: str) -> Problem:
         """Leave whole arrays, or branches of the parameters, out of training.
 
         Args:
@@ -216,7 +237,7 @@ class Problem:
         """
         return replace(self, fixed=self.fixed | set(branches))
 
-    def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Problem":
+    def fix(self, values: Mapping[str, float] | None = None, /, **more: float) -> Problem:
         """Hold parameters at these values. An axis may still vary them from run to run.
 
         Args:
@@ -232,7 +253,7 @@ class Problem:
         given = {**(values or {}), **more}
         return replace(self.start_at(given), fixed=self.fixed | given.keys())
 
-    def bound(self, spans: Mapping[str, Span] | None = None, /, **more: Span) -> "Problem":
+    def bound(self, spans: Mapping[str, Span] | None = None, /, **more: Span) -> Problem:
         """Keep parameters within bounds.
 
         Args:
@@ -246,12 +267,12 @@ class Problem:
         {'a': (-inf, 0.5)}
         """
         bounds, vector = dict(self.bounds), self.vector.copy()
-        for name, span in {**(spans or {}), **more}.items():
+        for name, span in self._by_parameter({**(spans or {}), **more}).items():
             try:
                 low, high = (
                     float(end if end is not None else open) for end, open in zip(span, (-np.inf, np.inf), strict=True)
                 )
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise InputError(f"The bounds of {name} must be a pair of numbers, not {span!r}.") from None
             if not low < high:
                 raise InputError(f"The lower bound of {name}, {low:g}, is not below its upper one, {high:g}.")
@@ -275,7 +296,12 @@ class Problem:
             limits[:, self.index_of(name)] = span
         return limits
 
-    def with_penalty(self, formula: str, /, **constants: float) -> "Problem":
+    @cached_property
+    def box(self) -> dict[str, tuple[float, float]]:
+        """For each parameter that has one, its range, or else its bounds if both are finite."""
+        return {name: span for name, span in self.bounds.items() if np.isfinite(span).all()} | dict(self.ranges)
+
+    def with_penalty(self, formula: str, /, **constants: float) -> Problem:
         """Add a formula to the loss, after any penalty that it already has.
 
         Args:
@@ -333,6 +359,10 @@ class Problem:
         passed.add(check)
 
 
-def check_is_problem(problem: object) -> None:
+def check_is_problem(problem: object, takes_series: bool = False) -> None:
     if not isinstance(problem, Problem):
         raise InputError(f"Expected a Problem, as from ls.curve or ls.Problem, not {type(problem).__name__}.")
+    if problem.series and not takes_series:
+        raise InputError(
+            f"This takes one series, and there are {len(problem.series.labels):,}. Only fit takes several."
+        )

@@ -52,7 +52,7 @@ def _copied(item: Any, seen: dict[int, tuple[Any, Any]]) -> Any:
     elif type(item) is partial:
         twin = partial(inner(item.func), *inner(item.args), **inner(item.keywords))
     elif type(item) is list:  # one that holds no array and no function may be a callback's log, and must stay shared
-        twin = item if all(map(operator.is_, copies := list(map(inner, item)), item)) else copies
+        twin = item if all(map(operator.is_, copies := list(map(inner, item)), item, strict=True)) else copies
     elif type(item) is dict:  # flattening would sort its keys
         twin = {key: inner(value) for key, value in item.items()}
     elif not jax.tree_util.all_leaves([item]):

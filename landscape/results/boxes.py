@@ -20,7 +20,7 @@ class Boxes:
     sides: tuple[int, ...]
 
     @staticmethod
-    def within(shape: tuple[int, ...], most: int, split_first: Collection[int] = ()) -> "Boxes":
+    def within(shape: tuple[int, ...], most: int, split_first: Collection[int] = ()) -> Boxes:
         """Nearly equal boxes of up to `most` cells, as square as they can be.
 
         >>> Boxes.within((1000, 300), 16384).sides

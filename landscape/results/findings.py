@@ -16,9 +16,21 @@ _MAX_PARAMETERS = 40
 
 
 def failure(result: xr.Dataset) -> str:
-    if "search" not in schema.settings(result) or result.sizes["minimum"]:
+    settings = schema.settings(result)
+    if not {"search", "fit"} & settings.keys() or result.sizes.get("minimum", 1):
         return ""
-    return "No fit was found: no start of the search reached a minimum."
+    how = "no start of the search reached a" if "search" in settings else "the start leads to no"
+    return f"No fit was found: {how} minimum."
+
+
+def doubt(result: xr.Dataset) -> str:
+    if not (search := schema.settings(result).get("search", {})).get("doubt"):
+        return ""
+    what = "leaves more than noise, and it" if "points" in schema.settings(result)["problem"] else "minimum"
+    return (
+        f"The search is in doubt, and a better fit may exist: after {search['attempts']} attempts, its best {what} "
+        "has not been confirmed. Check the model, or give starts or bounds."
+    )
 
 
 def warning(result: xr.Dataset) -> str:
@@ -61,7 +73,7 @@ def best_fit(result: xr.Dataset) -> str:
     digits = summary.digits_of(result, 9)[0]
     table = {"": list(names), "minimum 0": [f"{value:.{count}g}" for value, count in zip(values, digits, strict=True)]}
     if "minimum_errors" in result:
-        table["standard error"] = [_error(error) for error in result["minimum_errors"].values[0]]
+        table["standard error"] = [error_text(error) for error in result["minimum_errors"].values[0]]
     if "safe_low" in result:
         table["safe starts"] = [_interval(result.isel(parameter=index)) for index in range(len(names))]
     free = [index for index, name in enumerate(names) if name not in settings["problem"]["fixed"]][:_MAX_PARAMETERS]
@@ -72,14 +84,27 @@ def best_fit(result: xr.Dataset) -> str:
             lines.append("* The furthest start that was tried.")
     elif "safe_low" in result:
         lines.append("This optimiser cannot hold minimum 0, so no start is safe.")
+    return "\n".join([*lines, *cautions(result), _restarts(result, settings)])
+
+
+def cautions(result: xr.Dataset) -> list[str]:
+    """Rivals that fit as well, and rows that outweigh the rest."""
+    settings, lines = schema.settings(result), []
     if len(tied := np.flatnonzero(result.get("minimum_tied", False))):
         lines.append(f"The data cannot choose between minimum 0 and {listing(tied.tolist())}: they fit about as well.")
     if any(scan["nyquist"] for scan in settings.get("search", {}).get("frequencies", {}).values()):
         lines.append("The points are evenly spaced, so each frequency has aliases above Nyquist that fit as well.")
-    return "\n".join([*lines, _restarts(result, settings)])
+    report = settings.get("report", {})
+    if rows := report.get("dominant"):
+        lines.append(f"{rows['share']:.0%} of the loss comes from {rows['text']}. For outliers, try the cauchy loss.")
+    if report.get("uneven"):
+        lines.append("The noise changes with the size of the fit, so the errors are not to be trusted. Give a sigma.")
+    if report.get("patterned"):
+        lines.append("The residuals show a pattern. The model may lack something, and the errors take them for noise.")
+    return lines
 
 
-def _error(error: float) -> str:
+def error_text(error: float) -> str:
     return "–" if np.isnan(error) else "undetermined" if np.isinf(error) else f"{error:.3g}"
 
 

@@ -18,7 +18,7 @@ class CandidateMinima(NamedTuple):
     """For each free parameter, whether it varies within a family of equally good points."""
     complexity: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "CandidateMinima":
+    def take(self, rows: np.ndarray) -> CandidateMinima:
         return CandidateMinima(*(column[rows] for column in self))
 
 

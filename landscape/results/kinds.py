@@ -11,7 +11,7 @@ import xarray as xr
 from landscape.errors import InputError
 from landscape.results.status import ENDING_FLAGS, OUTCOME_FLAGS, flag_attributes
 
-_KINDS: dict[str, "Kind"] = {}
+_KINDS: dict[str, Kind] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +92,8 @@ def _curve(name: str, noun: str, figure: str, summary: str) -> Kind:
 
 
 def _with_own_module(name: str, noun: str, module: str, per_point: str | None = None, **traits: Any) -> Kind:
-    """One module of `results.topology` has its summary, its record and its rows."""
-    traits |= {part: f"landscape.results.topology.{module}:{part}_of_{name}" for part in ("summary", "record", "table")}
+    """One module within `results` has its summary, its record and its rows."""
+    traits |= {part: f"landscape.results.{module}:{part}_of_{name}" for part in ("summary", "record", "table")}
     return Kind(name, noun, per_point, _FIGURE + name.upper(), **traits)
 
 
@@ -117,10 +117,14 @@ TRAINING = _sweep(
     numbers=_OF_TRAINING,
     can_thin=True,
 )
-EDGES = _with_own_module("edges", "edges along an axis", "edges", "final_loss", **_LABELLED)
-SADDLES = _with_own_module("saddles", "saddles", "saddles")
-WAY = _with_own_module("way", "a way between minima", "saddles")
-CONTINUATION = _with_own_module("continuation", "a continuation", "branches", flags={"fold_kind": ENDING_FLAGS})
+EDGES = _with_own_module("edges", "edges along an axis", "topology.edges", "final_loss", **_LABELLED)
+SADDLES = _with_own_module("saddles", "saddles", "topology.saddles")
+WAY = _with_own_module("way", "a way between minima", "topology.saddles")
+CONTINUATION = _with_own_module(
+    "continuation", "a continuation", "topology.branches", flags={"fold_kind": ENDING_FLAGS}
+)
+FIT = _with_own_module("fit", "a fit", "fits.best")
+SERIES = _with_own_module("series", "the fits of many series", "fits.series", flags={"status": flag_attributes()})
 UNCERTAINTY = _curve("uncertainty", "a fitted exponent", "UNCERTAINTY", "describe_exponent")
 SPECTRUM = _curve("spectrum", "a result of spectrum", "SPECTRUM", "describe_spectrum")
 SHARPNESS = _curve("sharpness", "a result of sharpness", "SHARPNESS", "describe_sharpness")

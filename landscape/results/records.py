@@ -44,7 +44,9 @@ def of_paths(result: xr.Dataset) -> dict[str, Any]:
 def of_map(result: xr.Dataset) -> dict[str, Any]:
     record = _of_labels(result)
     if report := schema.settings(result).get("report"):
-        record |= {"restarts": report["restarts"], "runaway": report["runaway"]}
+        record |= {"restarts": report["restarts"], "runaway": report["runaway"], "dominant": report.get("dominant")}
+    if search := schema.settings(result).get("search"):
+        record["in_doubt"] = search.get("doubt", False)
     if "safe_low" in result:
         ends = result[[name for name in ("safe_low", "safe_high", "tried_low", "tried_high") if name in result]]
         table = ends.reset_coords(drop=True).to_dataframe().dropna()

@@ -25,7 +25,7 @@ def as_text(result: xr.Dataset) -> str:
 def of_ends(result: xr.Dataset, *sections: str) -> list[str]:
     """How a sweep was made, and then any sections, with an empty line before each."""
     made = "\n".join(filter(None, [*summary.describe(result), _axes(result)]))
-    return "\n\n".join(filter(None, [findings.failure(result), made, *sections])).split("\n")
+    return "\n\n".join(filter(None, [findings.failure(result) or findings.doubt(result), made, *sections])).split("\n")
 
 
 def of_grid(result: xr.Dataset) -> list[str]:

@@ -19,8 +19,8 @@ def as_table(result: xr.Dataset) -> pd.DataFrame:
     if kind_of(result).per_point and (descents := schema.descents(result)):
         scalings = {name: descent["scaling"] for name, descent in descents.items()}
         table["scaling"] = table["optimizer"].map(scalings) if "optimizer" in table else next(iter(scalings.values()))
-    if "optimizer" in table:
-        table["optimizer"] = table["optimizer"].map(_as_text)
+    for name in table.columns.intersection(["optimizer", "parameter", "series"]):
+        table[name] = table[name].map(lambda cell: _as_text(cell) if isinstance(cell, str) else cell)
     return table.rename(columns=_as_text)
 
 

@@ -31,7 +31,7 @@ RESERVED_NAMES = frozenset(
     | {"minimum_share_low", "minimum_share_high", "profile_params", "steps_to_converge", "gradients_to_converge"}
     | {"optimizer", "backdrop", *BACKDROP_DIMENSIONS, "frame_step"}
     | {prefix + part for prefix in ("data_", "curve_") for part in ("x", "y", "point")}
-    | {"data_fit", "data_trend", "sampled", "computed", "missing", "safe_low", "safe_high", "wave"}
+    | {"data_fit", "data_group", "data_trend", "sampled", "computed", "missing", "safe_low", "safe_high", "wave"}
     | {f"minimum_{part}" for part in ("errors", "loose", "at_bound", "period", "alias_of", "colour", "kink", "tied")}
     | {"start_loss", "steps_to_target", "final_sharpness", "settled_loss", "tried_low", "tried_high"}
 )

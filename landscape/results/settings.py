@@ -18,6 +18,8 @@ class ProblemSettings(TypedDict, total=False):
     y: str
     points: int | None
     weighted: bool
+    complex: bool
+    loss: dict[str, Any]
 
 
 class DescentSettings(TypedDict, total=False):
@@ -50,6 +52,7 @@ class Settings(TypedDict, total=False):
     lowest: dict[str, Any]
     search: dict[str, Any]
     report: dict[str, Any]
+    fit: dict[str, Any]
     backdrop: dict[str, Any]
     followed: str
     saddles: dict[str, Any]

@@ -33,7 +33,15 @@ def describe_problem(result: xr.Dataset) -> str:
     problem = schema.settings(result)["problem"]
     text = problem["name"]
     if "points" in problem:
-        text += f" fitted to {problem['y']} against {problem['x']} ({problem['points']:,} points)"
+        count = f"{(problem['points'] or 0) // 2:,} complex" if "complex" in problem else f"{problem['points']:,}"
+        text += f" fitted to {problem['y']} against {problem['x']} ({count} points)"
+    if loss := problem.get("loss"):
+        text += f", with the {loss['name']} loss"
+        text += (
+            f" at {'an estimated' if loss['estimated'] else 'a'} scale of {loss['scale']:.4g}"
+            if "scale" in loss
+            else ""
+        )
     if record := problem.get("slice"):
         text += f" ({record['parameters']:,} parameters), on {record['text']}"
     if "penalty" in problem:
@@ -48,6 +56,8 @@ def describe_problem(result: xr.Dataset) -> str:
 def describe_columns(result: xr.Dataset) -> str:
     """Which of a table's columns stands for what."""
     if not (columns := schema.settings(result)["problem"].get("columns")):
+        return ""
+    if not (columns := [pair for pair in columns if not pair[0].startswith("[")])[1:]:
         return ""
     roles = [f"{role} is {column!r}" for role, column in sorted(columns, key=lambda pair: pair[0] != "x")]
     count = 1 + schema.settings(result)["problem"]["weighted"]
@@ -292,8 +302,19 @@ def digits_of(result: xr.Dataset, least: int = 4) -> np.ndarray:
     with np.errstate(all="ignore"):
         last_digit = np.sqrt(8 * allowed / result["minimum_sharpness"].values / params.shape[1])
         digits = np.floor(np.log10(np.abs(params))) + 1 - np.floor(np.log10(last_digit))[:, None]
+    if "covariance" in result:
+        digits = np.fmin(digits, _digits_by_errors(params, result["covariance"].values))
     on_kink = np.isnan(result["minimum_sharpness"].values)[:, None]
     return np.clip(np.where(on_kink, 8, np.nan_to_num(digits, nan=least)), least, 17).astype(int)
+
+
+@np.errstate(all="ignore")
+def _digits_by_errors(params: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """Down to a thousandth of the error that each would have if the others were known."""
+    errors = np.sqrt(np.diag(covariance))
+    correlation = (covariance / errors / errors[:, None])[np.ix_(errors > 0, errors > 0)]
+    least = np.linalg.eigvalsh(correlation).min(initial=1) if np.isfinite(correlation).all() else np.nan
+    return np.ceil(np.log10(np.abs(params) / (errors * np.sqrt(least)))) + 4
 
 
 def not_yet_arrived(result: xr.Dataset) -> xr.DataArray:

@@ -104,7 +104,7 @@ def axis_values(name: str, given: Any) -> np.ndarray:
         )
     try:
         values = np.atleast_1d(np.asarray(given).astype(float, casting="same_kind"))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"The axis {name!r} must hold real numbers.") from None
     if values.ndim != 1:
         raise InputError(f"The axis {name!r} must be one-dimensional, and has shape {values.shape}.")

@@ -47,7 +47,7 @@ class Descender:
         lanes = min(tile, _LANES)
         return int(np.clip(_MAX_PAGE_ROWS // evaluator.rows, 1, tile // lanes)), lanes
 
-    def proven(self, run: Runs) -> "Descender":
+    def proven(self, run: Runs) -> Descender:
         """On the back end that can take a step of this run."""
 
         def trial(own: Evaluator) -> None:
@@ -84,7 +84,7 @@ class Descender:
         paths.params[:, :, fixed] = runs.start[:, None, fixed]  # unrounded
         return paths
 
-    def _attempts(self, batch_size: int) -> list["Descender"]:
+    def _attempts(self, batch_size: int) -> list[Descender]:
         """A NaN may also be an overflow in float32, so the last attempt is in float64 if that is allowed."""
         first, *others = (self.evaluator.plain if batch_size else self.evaluator).attempts()
         dtype = np.dtype(float) if self.may_widen else self.dtype

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,15 +22,13 @@ from landscape.sweep.driver import Pace
 from landscape.sweep.supervision import checkpoint
 from landscape.sweep.tiles import map_tiles, rows_of, set_rows
 
-Attempt = TypeVar("Attempt")
-Result = TypeVar("Result")
 _QUICK_STEPS = 256  # that one call can surely take, if their cost does not grow with the data
 _SAMPLED_POINTS = 256
 _STRAGGLERS = 4096  # the few runs that are left to a fallback would leave wider tiles nearly empty
 _BLOCKS_IN_TILE = 8  # a smaller part of an unpadded tile would not repay the host's work on a block
 
 
-def with_fallback(
+def with_fallback[Attempt](
     attempts: Iterable[Attempt], compute: Callable[[Attempt, Any], Any], failed: Callable[[Any], np.ndarray]
 ) -> Any:
     """`compute(attempt, rows)` for all rows with the first attempt, and with each later one for those that have failed.
@@ -63,7 +61,7 @@ class Evaluator:
         return Evaluator, (self.objective, self.data, self.runs, self.asked)
 
     @staticmethod
-    def of(problem: Problem, runs: int) -> "Evaluator":
+    def of(problem: Problem, runs: int) -> Evaluator:
         """In the form that visits each row."""
         return Evaluator(Objective.of(problem), problem.data, runs)
 
@@ -71,7 +69,7 @@ class Evaluator:
     def backend(self) -> Backend:
         return first_choice(self.asked, self.runs)
 
-    def on(self, asked: str) -> "Evaluator":
+    def on(self, asked: str) -> Evaluator:
         """With another back end, and the same copies of the data."""
         if asked == self.asked:
             return self
@@ -79,11 +77,11 @@ class Evaluator:
         object.__setattr__(other, "_copies", self._copies)
         return other
 
-    def attempt(self, compute: Callable[["Evaluator"], Result]) -> Result:
+    def attempt[Result](self, compute: Callable[[Evaluator], Result]) -> Result:
         """`compute(self)`, on XLA if it cannot be done natively."""
         return on_backend(self.asked, lambda asked: compute(self.on(asked)))
 
-    def proven(self, trial: Callable[["Evaluator"], Any]) -> "Evaluator":
+    def proven(self, trial: Callable[[Evaluator], Any]) -> Evaluator:
         """On the back end that can make this trial, so that a result can say which ran."""
 
         def tried(own: Evaluator) -> Evaluator:
@@ -93,41 +91,41 @@ class Evaluator:
 
         return self.attempt(tried)
 
-    def tabulated(self, points: np.ndarray) -> "Evaluator":
+    def tabulated(self, points: np.ndarray) -> Evaluator:
         """With spectral tables around these points, or itself if it can have none."""
         objective = self.objective.tabulated(self.data, points)
         return self if objective is self.objective else replace(self, objective=objective)
 
-    def for_problem(self, problem: Problem, points: np.ndarray) -> "Evaluator":
+    def for_problem(self, problem: Problem, points: np.ndarray) -> Evaluator:
         """In the same form, for the problem as it was before it was centred."""
         other = Evaluator.of(problem, self.runs).on(self.asked)
         return other.tabulated(points) if self.objective.form.is_approximate else other
 
-    def is_like(self, other: "Evaluator") -> bool:
+    def is_like(self, other: Evaluator) -> bool:
         """Whether two evaluators of the same problem do the same arithmetic."""
         ours, theirs = ((item.objective, vars(item.objective.form), item.runs, item.asked) for item in (self, other))
         return ours == theirs
 
     @cached_property
-    def fallback(self) -> "Evaluator | None":
+    def fallback(self) -> Evaluator | None:
         form = self.objective.form.fallback
         return None if form is None else replace(self, objective=replace(self.objective, form=form))
 
     @property
-    def plain(self) -> "Evaluator":
+    def plain(self) -> Evaluator:
         """In the form that visits each row, and so takes a minibatch."""
         return self.fallback or self
 
     @cached_property
-    def for_stragglers(self) -> "Evaluator":
+    def for_stragglers(self) -> Evaluator:
         return self if self.runs <= _STRAGGLERS else replace(self, runs=_STRAGGLERS)
 
     @cached_property
-    def for_a_few(self) -> "Evaluator":
+    def for_a_few(self) -> Evaluator:
         """For long work on a handful of points."""
         return replace(self.plain, runs=1)
 
-    def attempts(self) -> list["Evaluator"]:
+    def attempts(self) -> list[Evaluator]:
         """Itself, and then each fallback, for the few runs that are left to it."""
         return [self, *(self.fallback.for_stragglers.attempts() if self.fallback else ())]
 
@@ -162,9 +160,8 @@ class Evaluator:
     def tile(self, task: Task = "descent", copies: float = 1) -> int:
         """The most runs in a tile, if each visits so many `copies` of the data in a step."""
         data = self._numbers * self.cost / self.rows
-        return self.backend.lanes(
-            Workload(task, self.runs, copies * self.cost, copies * (self.objective.numbers_held + data))
-        )
+        numbers = copies * (self.objective.numbers_held + data)
+        return self.backend.lanes(Workload(task, self.runs, copies * self.cost, numbers, self.objective.has_solver))
 
     def granule(self, tile: int) -> int:
         """A block holds a whole number of these."""
@@ -178,7 +175,7 @@ class Evaluator:
         self,
         kernel: Kernel,
         rows: Any,
-        shared: Callable[["Evaluator"], Any] | None = None,
+        shared: Callable[[Evaluator], Any] | None = None,
         dtype: DTypeLike = float,
         copies: float = 1,
         few: int = 2**16,
@@ -224,7 +221,7 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return {f"{prefix}loss": data_loss + penalty, f"{prefix}data_loss": data_loss, f"{prefix}penalty": penalty}
 
-    def for_losses(self, point: np.ndarray) -> "Evaluator":
+    def for_losses(self, point: np.ndarray) -> Evaluator:
         return self.proven(
             lambda own: own.backend.compile(evaluate, own.objective, float, (0, None))(point[None], own.data_as())
         )

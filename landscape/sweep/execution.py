@@ -3,12 +3,12 @@
 import os
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
 from landscape.errors import InputError, option, whole_number
 from landscape.sweep.axes import check_memory
 
-Folder: TypeAlias = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Execution:
         return bool(self.workers) or self.scheduler is not None
 
     @property
-    def local(self) -> "Execution":
+    def local(self) -> Execution:
         """A copy that runs in this process, without Dask or a store."""
         return replace(self, workers=None, scheduler=None, store=None)
 

@@ -95,7 +95,7 @@ def run_blocks(
     execution: Execution,
     title: str,
     wanted: np.ndarray | None = None,
-) -> Generator[tuple[int, Any], None, None]:
+) -> Generator[tuple[int, Any]]:
     """Yield the number of each wanted block, with the job's result for its flat indices, as blocks finish."""
     numbers = range(len(blocks)) if wanted is None else wanted
     waiting, finished, supervisor = map(int, numbers), len(blocks) - len(numbers), current_supervisor.get()

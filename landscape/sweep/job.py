@@ -41,7 +41,7 @@ class Job:
     def in_memory(self, execution: Execution) -> xr.Dataset:
         return self.dataset(self.work.rows(self.axes, execution))
 
-    def into_store(self, store: "Store", execution: Execution) -> None:
+    def into_store(self, store: Store, execution: Execution) -> None:
         """Run what is missing, and seal the store."""
         function = self.work.function
         fill(store, replace(self.work, function=lambda index: (function(index), {})), execution)
@@ -64,7 +64,7 @@ def run(job: Job, execution: Execution) -> xr.Dataset:
         return load(execution.store)
 
 
-def fill(store: "Store", work: Work, execution: Execution) -> None:
+def fill(store: Store, work: Work, execution: Execution) -> None:
     """Run the blocks that the store lacks. The work gives a block's rows, and notes for its record."""
     if len(missing := store.missing_blocks()):
         store.fill(run_blocks(work.function, store.ledger.boxes, execution, work.title, missing))

@@ -51,7 +51,7 @@ class MetricEvaluator:
         dtype: np.dtype,
         batch_size: int | None = None,
         basis: np.ndarray | None = None,
-    ) -> "MetricEvaluator":
+    ) -> MetricEvaluator:
         by_data: dict[int, list[str]] = {}
         for name, metric in metrics.items():
             by_data.setdefault(id(metric.data), []).append(name)

@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from landscape.formulas.waves import degree, jointly_linear
-from landscape.problems.curves import tree_of
+from landscape.problems.curves import squared_tree
 from landscape.problems.problem import Problem
 from landscape.sweep.axes import Axes
 from landscape.sweep.evaluator import Evaluator
@@ -22,7 +22,7 @@ from landscape.sweep.starts import points_at
 
 def linear_axes(evaluator: Evaluator, axes: Axes) -> list[str]:
     """The longest first, or none if their quadratics would save nothing."""
-    if not (tree := tree_of(evaluator.objective.loss)) or axes.paired:
+    if not (tree := squared_tree(evaluator.objective.loss)) or axes.paired:
         return []
     longest = sorted(axes.values, key=lambda name: -len(axes.values[name]))
     chosen = jointly_linear(tree, [name for name in longest if len(axes.values[name]) > 1 and degree(tree, name) == 1])

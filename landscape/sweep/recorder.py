@@ -32,7 +32,7 @@ class Paths(NamedTuple):
     """By run and sample: the gradients that line searches had tried by then."""
 
     @staticmethod
-    def blank(starts: np.ndarray, samples: int) -> "Paths":
+    def blank(starts: np.ndarray, samples: int) -> Paths:
         params = np.repeat(starts[:, None], samples, axis=1)
         return Paths(params, np.zeros(len(starts), np.int32), np.zeros(params.shape[:2], np.int32))
 

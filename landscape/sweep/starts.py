@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from landscape.problems.curves import is_curve
+from landscape.formulas.expression import PART
+from landscape.problems.curves import columns_of, is_curve, misfit_of
 from landscape.problems.planes import Slice
 from landscape.problems.problem import Problem
 from landscape.results.settings import ProblemSettings, Settings
@@ -53,4 +54,8 @@ def _problem_settings(problem: Problem) -> ProblemSettings:
     if is_curve(problem):
         x, y = problem.description.labels
         settings |= {"x": x, "y": y, "points": problem.points, "weighted": len(problem.data) == 3}
+        if not (misfit := misfit_of(problem.loss)).is_squares:
+            settings["loss"] = misfit.record()
+        if PART in columns_of(problem):
+            settings["complex"] = True
     return settings

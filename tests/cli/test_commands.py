@@ -442,4 +442,5 @@ def test_a_narrow_encoding_and_a_damaged_cache(tmp_path, monkeypatch):
     assert entry.stat().st_size > 100
     next(tmp_path.glob("landscape/*-atime")).unlink()
     grid("sqrt(a*x*x)")
-    assert len(list(tmp_path.glob("landscape/*-atime"))) == len(list(tmp_path.glob("landscape/*-cache")))
+    grid("sqrt(a*x*x)")
+    assert len(list(tmp_path.glob("landscape/*evaluate*-cache"))) == 2

@@ -36,10 +36,10 @@ def test_each_function_and_its_slope_match_numpy_in_a_wide_tile(name):
     """Wide tiles use vector instructions that a few points would never reach."""
     x, arity = X[:2], FUNCTIONS[name].arity
     k = np.linspace(0.1, 0.7, 4096) + (name == "arccosh")
-    problem = ls.curve(f"{name}({', '.join(['k + x', '0.55'][:arity])})", x, -1 - x)
+    problem = ls.curve(f"{name}({', '.join(['k + x', '0.55', '0.3'][:arity])})", x, -1 - x)
 
     def loss(k):
-        return np.mean((FUNCTIONS[name].host(*[k[:, None] + x, 0.55][:arity]) + 1 + x) ** 2, axis=1)
+        return np.mean((FUNCTIONS[name].host(*[k[:, None] + x, 0.55, 0.3][:arity]) + 1 + x) ** 2, axis=1)
 
     np.testing.assert_allclose(ls.grid(problem, {"k": k}).loss, loss(k), rtol=1e-13)
     ends = ls.descend(problem, {"k": k}, ls.Descent("sgd", 1.0, steps=1, precision="float32"))
@@ -61,7 +61,17 @@ def test_other_names_are_parameters():
         "[a for a in x]",
         "a if x else 0",
         "(lambda: a)()",
-        "a < x",
+        "a is x",
+        "a & x",
+        "a*x; x",
+        "u = a; x",
+        "u = a; u = x; u",
+        "v = u; u = x; u*v",
+        "x = a; x",
+        "u = x; u[run]",
+        "erf(1j*a*x)",
+        "where(1j*x > a, 0, 1)",
+        "".join(f"u{k + 1} = u{k}*u{k}; " for k in range(60)) + "u60*x",
         "a % x",
         "a // x",
         "(a := x)",
@@ -73,7 +83,6 @@ def test_other_names_are_parameters():
         "2x",
         "y = a*x",
         "a*x # b",
-        "1j*a*x",
         "True*a*x",
         "9^9^9^9*a*x",
         "1/0 + a*x",

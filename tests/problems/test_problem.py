@@ -86,7 +86,7 @@ def test_later_changes_to_the_users_arrays_do_not_reach_the_problem():
     [
         (lambda p, _: p * jnp.ones(2), None, None, "one real number"),
         (lambda p, _: np.sin(p), None, None, "cannot trace"),
-        (lambda p, _: jax.lax.while_loop(lambda q: q < 3, lambda q: 2 * q, p), None, None, "cannot differentiate"),
+        (lambda p, _: jax.pure_callback(np.sin, p, p, vmap_method="expand_dims"), None, None, "cannot differentiate"),
         (sum_of_squares, np.array([1, np.nan]), None, r"data\[1\] is NaN"),
         (sum_of_squares, "text", None, "real numbers"),
         (sum_of_squares, None, ls.Descent(batch_size=2), "one row for each point"),

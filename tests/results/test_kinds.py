@@ -24,6 +24,8 @@ EXAMPLES = {
     "saddles": lambda: RESULTS["saddles"],
     "way": lambda: RESULTS["way"],
     "continuation": lambda: RESULTS["branches"],
+    "fit": lambda: RESULTS["fit"],
+    "series": lambda: RESULTS["series"],
     "path": lambda: RESULTS["runs"],
     "training": lambda: ls.train(WELLS, {"learning_rate": [0.01, 0.1, 1]}, ls.Descent(steps=20)),
     "uncertainty": lambda: ls.uncertainty_exponent(np.add.outer(np.arange(64), np.arange(64)) > 50),

@@ -170,7 +170,7 @@ class _Writer:
             if node in shared or (node in self._worth_keeping and sums and node.scope is sums[0].scope):
                 self.columns[node] = len(self.columns)
                 code.store(self._column(node), self._row, self._values[node])
-        added, is_real = list(map(self._accumulated, sums, totals)), code.apply("lt", row, limit)
+        added, is_real = list(map(self._accumulated, sums, totals, strict=True)), code.apply("lt", row, limit)
         added = [code.select(is_real, *both) for both in zip(added, totals, strict=True)] if by_rows else added
         for output in outputs:  # each run has its rows, and their padding
             room = code.apply("add", code.cast(self._value(rows), ADDRESS), PADDING)

@@ -25,24 +25,24 @@ _numbers = count()
 class Scope:
     """A kernel, or a loop's body within it. One that is made later lies further in."""
 
-    def __init__(self, outer: "Scope | None" = None) -> None:
+    def __init__(self, outer: Scope | None = None) -> None:
         self.root: Scope = outer.root if outer else self
         self.depth, self.known, self.size = next(_numbers), dict[Any, Scalar](), 0
         self.row: Scalar = outer.row if outer else Scalar("row", INDEX, self, per_row=True)
 
-    def constant(self, value: Any, dtype: np.dtype, operation: str = "constant") -> "Scalar":
+    def constant(self, value: Any, dtype: np.dtype, operation: str = "constant") -> Scalar:
         value = dtype.type(value)
         if (key := (operation, dtype, value.tobytes())) not in self.root.known:
             self.root.known[key] = Scalar(operation, dtype, self.root, (), value)
         return self.root.known[key]
 
-    def nothing(self, dtype: np.dtype) -> "Scalar":
+    def nothing(self, dtype: np.dtype) -> Scalar:
         """A zero of a mask or of a derivative's structure. Its product with anything is dropped."""
         return self.constant(0, dtype, "nothing")
 
 
-def _operator(operation: str, swapped: bool = False) -> Callable[["Scalar", Any], "Scalar"]:
-    def method(self: "Scalar", other: Any) -> "Scalar":
+def _operator(operation: str, swapped: bool = False) -> Callable[[Scalar, Any], Scalar]:
+    def method(self: Scalar, other: Any) -> Scalar:
         if isinstance(other, np.ndarray):
             return NotImplemented
         return apply(operation, self.like(other), self) if swapped else apply(operation, self, self.like(other))
@@ -56,7 +56,7 @@ class Scalar:
         operation: str,
         dtype: np.dtype,
         scope: Scope,
-        arguments: tuple["Scalar", ...] = (),
+        arguments: tuple[Scalar, ...] = (),
         value: Any = None,
         per_run: bool = False,
         per_row: bool = False,
@@ -75,7 +75,7 @@ class Scalar:
         if scope.root.size > _MAX_SCALARS:
             raise Unsupported("so many operations")
 
-    def like(self, other: Any) -> "Scalar":
+    def like(self, other: Any) -> Scalar:
         return other if isinstance(other, Scalar) else self.scope.constant(other, self.dtype)
 
     __add__, __radd__, __sub__, __rsub__ = (_operator(name, side) for name in ("add", "sub") for side in (False, True))
@@ -85,22 +85,22 @@ class Scalar:
     __and__, __or__, __xor__, __lshift__, __rshift__ = map(_operator, ("and", "or", "xor", "shl", "lshr"))
     eq, ne, max, min = map(_operator, ("eq", "ne", "max", "min"))
 
-    def __neg__(self) -> "Scalar":
+    def __neg__(self) -> Scalar:
         return apply("neg", self)
 
-    def __abs__(self) -> "Scalar":
+    def __abs__(self) -> Scalar:
         return apply("abs", self)
 
-    def __invert__(self) -> "Scalar":
+    def __invert__(self) -> Scalar:
         return self ^ ~self.dtype.type(0)
 
-    def astype(self, dtype: DTypeLike) -> "Scalar":
+    def astype(self, dtype: DTypeLike) -> Scalar:
         """A float must be within the range of the integer that it becomes."""
         if (dtype := np.dtype(dtype)) == self.dtype:
             return self
         return self.ne(0) if dtype == BOOL else apply("convert", self, value=dtype)
 
-    def view(self, dtype: DTypeLike) -> "Scalar":
+    def view(self, dtype: DTypeLike) -> Scalar:
         return apply("bitcast", self, value=np.dtype(dtype))
 
 

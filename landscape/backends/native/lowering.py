@@ -176,7 +176,14 @@ class _Lowering:
 
         def body(iteration: Scalar, carries: Arrays) -> tuple[Scalar, Arrays]:
             carries = list(
-                map(partial(counted, iteration), carries, initial, step.invars[stepped - tested :], step.outvars)
+                map(
+                    partial(counted, iteration),
+                    carries,
+                    initial,
+                    step.invars[stepped - tested :],
+                    step.outvars,
+                    strict=True,
+                )
             )
             [goes_on] = self.program(settings["cond_jaxpr"], [*operands[:tested], *carries])
             return goes_on.item(), self.program(settings["body_jaxpr"], [*operands[tested:stepped], *carries])

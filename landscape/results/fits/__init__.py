@@ -1,0 +1,1 @@
+"""The results of `fit`, for one series and for many."""
