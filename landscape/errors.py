@@ -1,8 +1,9 @@
 """The one exception for input that the user can put right, and the wording of its messages."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
 from numbers import Real
 
 
@@ -10,9 +11,9 @@ class InputError(ValueError):
     """Bad input. The message is one line that names the cause and the way out."""
 
 
-def listing(names: Sequence[object], most: int = 12) -> str:
+def listing(names: Collection[object], most: int = 12) -> str:
     """Names for a message, cut short where there are many."""
-    shown = ", ".join(map(str, names[:most]))
+    shown = ", ".join(map(str, islice(names, most)))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 

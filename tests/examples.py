@@ -44,8 +44,15 @@ JOBS = {
     "saddles": lambda: ls.saddles(problem, RESULTS["boundaries"], limit=4),
     "no saddles": lambda: ls.saddles(bowl := ls.open_problem("quadratic"), ls.basins(bowl, {"x": [1, 2]})),
     "way": lambda: ls.lowest_way(RESULTS["saddles"], 3, 0),
+    "fit": lambda: ls.fit(ls.curve("a*exp(b*x)", X, np.exp(X / 9) + Y / 9)),
+    "groups": lambda: ls.fit(
+        ls.curve("a[side]*x + 1j*b", {"x": X, "side": np.where(Y > 0, "$up", "=down")}, X + 1j * Y)
+    ),
+    "series": lambda: ls.fit(
+        ls.curve("a*exp(b*x)", X, np.exp(X / [[9], [7], [5]]) + Y / 9).start_at(b=0), search=False
+    ),
     "branches": lambda: ls.continuation(problem.with_penalty("w*b^2"), {"w": [0, 0.01, 0.03]}, line, MOMENTUM),
 }
 RESULTS = Lazy(JOBS)
-COSTLY = ("search", "columns", "weights", "swarm", "samples", "no boundaries", "no saddles")
+COSTLY = ("search", "columns", "weights", "swarm", "samples", "no boundaries", "no saddles", "groups")
 KINDS = [pytest.param(kind, marks=[pytest.mark.further] * (kind in COSTLY)) for kind in JOBS]

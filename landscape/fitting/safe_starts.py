@@ -23,7 +23,7 @@ def safe_intervals(mapper: BasinMapper, best: np.ndarray) -> dict[str, np.ndarra
         BasinMapper(mapper.labeller.seeking(mapper.found.loss[0]), mapper.execution.local),
         plan.centring.to_centred(best),
     )
-    lanes = int(np.clip(_WORK / (plan.problem.points or 1), 1, 15))
+    lanes = 1 if plan.evaluator.objective.has_solver else int(np.clip(_WORK / (plan.problem.points or 1), 1, 15))
     sides = np.repeat([[-1], [1]], len(free), axis=1).ravel()
     index, unit = np.tile(free, 2), np.tile(measure_scales(plan.evaluator, centre[None], rescale=False).unit, 2)
     room = np.abs(plan.problem.limits[:, free].ravel() - best[index])

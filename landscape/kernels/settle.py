@@ -69,6 +69,8 @@ class Scales(NamedTuple):
     """Heights are measured from this loss, so that no constant that is added to it matters."""
     grain: Any
     """For a curve, the rounding of a residual, which is coarse where the data has a large offset."""
+    jitter: Any = np.float64(0)
+    """By how much a solver's errors set the loss at odds with its own slopes."""
 
 
 class Growth(NamedTuple):
@@ -164,7 +166,12 @@ def loss_scale_at(loss: Any, scales: Scales) -> Any:
 
 def rounding_at(loss: Any, scales: Scales) -> Any:
     """The least change of the loss that is surely no rounding."""
-    return ROUNDING * scales.loss + _LAST_DIGITS * abs(loss) + scales.grain * abs(loss - scales.floor) ** 0.5
+    return (
+        ROUNDING * scales.loss
+        + _LAST_DIGITS * abs(loss)
+        + scales.grain * abs(loss - scales.floor) ** 0.5
+        + scales.jitter
+    )
 
 
 def is_bottomless(flow: Flow, scales: Scales) -> np.ndarray:

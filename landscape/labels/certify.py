@@ -27,6 +27,7 @@ _SEEN = 1e-9  # the least change of loss, as a share of its scale, that a straig
 _NEAR_KINK = 1e-6  # units: about as close as a flow gets before it stalls
 _NULL_SLOPES = 1e3  # times the rounding, that a null direction's slope may be
 _TEST_HEIGHT = 1e5  # roundings, at which a minimum's walls are checked against its Hessian
+_PARABOLIC = 1e-3  # of the loss's scale, above which a wall need not be a parabola
 _LOPSIDED = 0.75  # of the rise that the Hessian foretells
 _SLID_OFF = 16  # times its size, beyond which a walk has left its kink
 _CELL = 2.0**-13  # units: above where a finished run in float32 strays, and far within any well
@@ -109,7 +110,7 @@ class Certifier:
         on_edge = (status == Status.MINIMUM) & (
             self.evaluator.size_of(self.scales, flow.point) > _VAST * scales.unit
         ).any(axis=1)
-        if evaluator.objective.may_have_kinks:
+        if evaluator.objective.may_have_kinks and _TEST_HEIGHT * scales.jitter < _PARABOLIC * scales.loss:
             on_edge[self._is_on_an_edge(flow, shape, np.flatnonzero((status == Status.MINIMUM) & ~is_rigid))] = True
         status[on_edge | ~flow.done & (status == Status.MINIMUM) & (steps < self.most_steps)] = DOUBTFUL
         return rest, flow, shape, on_edge

@@ -68,7 +68,7 @@ class Featurizer:
 
     @property
     def _cell(self) -> float:
-        return max(_CELL, SURE * self.scales.grain / np.sqrt(self.scales.loss))
+        return max(_CELL, (SURE * self.scales.grain + np.sqrt(self.scales.jitter)) / np.sqrt(self.scales.loss))
 
     @cached_property
     def _over_points(self) -> np.ndarray:

@@ -47,7 +47,7 @@ def uncertainty_exponent(labels: xr.Dataset | ArrayLike, distances: tuple[int, i
         # Far apart, two starts differ as often as any two do, and the law must level off before that.
         by_chance = 1 - ((np.unique(cells, return_counts=True)[1] / cells.size) ** 2).sum()
         scaling = np.logical_and.accumulate((32 * tried <= side) & (uncertain <= 2 / 3 * by_chance))
-        low, high = 1, tried[max(scaling.sum(), _MIN_DISTANCES) - 1]
+        low, high = 1, int(tried[max(scaling.sum(), _MIN_DISTANCES) - 1])
     fitted = (low <= tried) & (tried <= high)
     exponent, error, factor = _power_law(tried[fitted], uncertain[fitted])
 

@@ -164,7 +164,8 @@ def make_plan(
 def _ceiling(plan: Plan) -> float:
     """Only a large search has one. There, the valleys far worse than the best fit would take most of the time."""
     rows = plan.evaluator.rows
-    if plan.best_loss is None or rows * max(len(plan.free) ** 2, _SIMPLEST) <= _HARD_WORK:
+    is_hard = rows * max(len(plan.free) ** 2, _SIMPLEST) > _HARD_WORK or plan.evaluator.objective.has_solver
+    if plan.best_loss is None or not is_hard:
         return np.inf
     return plan.best_loss + abs(plan.best_loss) * _CLEARLY_WORSE / rows + plan.tie(plan.best_loss)
 

@@ -8,6 +8,7 @@ from landscape.sweep.evaluator import Evaluator
 
 _DISTANCES = 10.0 ** np.arange(-24, 24.1, 0.5)
 _NEAR, _AT_A_TIME = 25, 4  # of those, for a solver's first call and for each later one
+_LINES, _STEPS, _SPACING = 3, 8, 1e-3  # in units: so close that the rule itself is right to 1e-12
 _REFERENCE_POINTS = 9
 _BETTER_STARTS = 0.75  # their share
 _GOAL = 0.1  # of the loss's scale: an effect that is still nearly quadratic
@@ -37,9 +38,20 @@ def measure_scales(evaluator: Evaluator, starts: np.ndarray, rescale: bool) -> S
         unit = np.array([_unit(evaluator, starts[chosen], losses[chosen], i, goals) for i in evaluator.objective.free])
     else:
         unit = np.ones(len(evaluator.objective.free))
-    return Scales(
-        np.float64(loss_scale), unit, unit if rescale else np.ones_like(unit), np.float64(floor), np.float64(grain)
-    )
+    jitter = _jitter(evaluator, starts[losses.argmin()], unit) if len(starts) and evaluator.objective.has_solver else 0
+    metric = unit if rescale else np.ones_like(unit)
+    return Scales(np.float64(loss_scale), unit, metric, *map(np.float64, (floor, grain, jitter)))
+
+
+def _jitter(evaluator: Evaluator, point: np.ndarray, unit: np.ndarray) -> float:
+    """How far the loss along a few short lines strays from the integral of its slope, by Simpson's rule."""
+    moves = np.zeros((_LINES, len(point)))
+    moves[:, evaluator.objective.free] = _SPACING * unit * np.random.default_rng(0).normal(size=(_LINES, len(unit)))
+    points = point + np.multiply.outer(np.arange(-_STEPS, _STEPS + 1), moves)
+    slopes = (evaluator.gradients(points.reshape(-1, len(point))).reshape(points.shape) * moves).sum(axis=2)
+    rises = np.diff(evaluator.losses(points[::2]), axis=0)
+    strays = np.cumsum(rises - (slopes[:-2:2] + 4 * slopes[1::2] + slopes[2::2]) / 3, axis=0)
+    return float(np.abs(strays).max(initial=0, where=np.isfinite(strays)))
 
 
 def unit_scales(free: int) -> Scales:

@@ -30,7 +30,7 @@ def mark_stability_limit(ax: Axes, result: xr.Dataset, names: list[str]) -> list
 
     limits = ax.get_xlim(), ax.get_ylim()
     x, y = (
-        (np.geomspace if scale == "log" else np.linspace)(*span, 600)
+        np.geomspace(*span, 600) if scale == "log" else np.linspace(*span, 600)
         for scale, span in zip((ax.get_xscale(), ax.get_yscale()), limits, strict=True)
     )
     mesh = dict(zip(names, np.meshgrid(x, y), strict=False))
@@ -40,7 +40,7 @@ def mark_stability_limit(ax: Axes, result: xr.Dataset, names: list[str]) -> list
     if not excess.min() < 0 < excess.max():
         return []
     [pieces] = contour_generator(x, y, excess, line_type="ChunkCombinedNan").lines(0)[0]
-    ax.plot(*np.transpose(pieces), **_STYLE, scalex=False, scaley=False)  # type: ignore[arg-type]
+    ax.plot(*np.asarray(pieces).T, **_STYLE, scalex=False, scaley=False)  # type: ignore[arg-type]
     formula = "2(1 + ρ)/((1 + 2ρ)λ)" if nesterov else "2(1 + ρ)/λ"
     noisy = "full-batch " if own.get("batch_size", 1) else ""
     label = f"{noisy}stability limit of minimum 0:\n{formula}, λ = {sharpness:.4g}"

@@ -103,7 +103,7 @@ def _unstacked(columns: Mapping[str, np.ndarray], y: Any, sigma: Any) -> tuple[P
     if is_upright and np.ndim(sigma) == 1:
         sigma = np.asarray(sigma)[:, None]
     sigma = _checked_sigma(sigma, values)
-    turned = np.transpose if is_upright else np.asarray
+    turned: Any = np.transpose if is_upright else np.asarray
     series, point = np.nonzero(is_given := ~np.isnan(turned(values)))
 
     def long(column: np.ndarray) -> np.ndarray:

@@ -126,7 +126,7 @@ def _limited_loop(
     still: int | None = None,
     most: Any = MAX_ITERATIONS,
 ) -> tuple[jax.Array, list[jax.Array]]:
-    """The count of steps, with those `taken` before, and the last state. The part of it that is `still` has no slope."""
+    """The count of steps, with those `taken` before, and the last state, whose `still` part has no slope."""
     tested, stepped = settings["cond_nconsts"], settings["cond_nconsts"] + settings["body_nconsts"]
     goes_on = partial(_as_function(settings["cond_jaxpr"], ""), *operands[:tested])
     step = partial(_as_function(settings["body_jaxpr"], ""), *operands[tested:stepped])

@@ -37,7 +37,7 @@ def _wells(p: Params, _: None) -> jax.Array:
 def _muller_brown(p: Params, _: None) -> jax.Array:
     x, y = p["x"] - np.array([1, 0, -0.5, -1]), p["y"] - np.array([0, 0.5, 1.5, 1])
     xx, xy, yy = np.array([[-1, -1, -6.5, 0.7], [0, 0, 11, 0.6], [-10, -10, -6.5, 0.7]])
-    return (np.array([-200.0, -100, -170, 15]) * jnp.exp(xx * x**2 + xy * x * y + yy * y**2)).sum()
+    return (jnp.exp(xx * x**2 + xy * x * y + yy * y**2) * np.array([-200.0, -100, -170, 15])).sum()
 
 
 def _rastrigin(p: Params, _: None) -> jax.Array:

@@ -140,7 +140,7 @@ def range_of(values: np.ndarray) -> dict[str, Any]:
 
 
 def even_values(name: str, low: float, high: float, count: int, log: bool) -> np.ndarray:
-    values = (np.geomspace if log else np.linspace)(low, high, count)
+    values = np.geomspace(low, high, count) if log else np.linspace(low, high, count)
     return np.unique(values.round()) if name in WHOLE_NUMBER_AXES else values
 
 

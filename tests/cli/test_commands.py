@@ -444,3 +444,24 @@ def test_a_narrow_encoding_and_a_damaged_cache(tmp_path, monkeypatch):
     grid("sqrt(a*x*x)")
     grid("sqrt(a*x*x)")
     assert len(list(tmp_path.glob("landscape/*evaluate*-cache"))) == 2
+
+
+def test_fit_reads_groups_series_and_complex_cells(landscape):
+    x = np.tile(np.arange(1.0, 7), 2)
+    rows = zip(x, ["north", "=south"] * 3 + ["=south", "north"] * 3, strict=True)
+    lines = [(t, side, (2 if side == "north" else 5) * np.exp(-t / 3)) for t, side in rows]
+    Path("runs.csv").write_text(
+        "t;side;signal\n" + "".join(f"{t};{side};{y:.9f}\n".replace(".", ",") for t, side, y in lines)
+    )
+    [best, *_] = json.loads(landscape('fit runs.csv --model "a[side]*exp(-x/tau)" --json').out)["minima"]
+    assert best["params"] == pytest.approx({"a[=south]": 5, "a[north]": 2, "tau": 3})
+    assert Path("fit.png").stat().st_size > 10_000
+    each = json.loads(landscape('fit runs.csv --each side --model "a*exp(-x/tau)" --json -o each.csv').out)["series"]
+    assert {row["series"]: round(row["params"]["a"], 5) for row in each} == {"=south": 5, "north": 2}
+    assert "\n'=south,minimum," in Path("each.csv").read_text()
+    Path("z.csv").write_text("f,Z\n1,3-4j\n2,(3-8j)\n3,3 - 12i\n0,3\n4,3.0e0-1.6e+1J\n")
+    [best] = json.loads(landscape('fit z.csv --model "r + 1j*k*x" --json -o z.nc').out)["minima"]
+    assert best["params"] == pytest.approx({"k": -4, "r": 3})
+    assert "y has complex values, and the model is real" in landscape('fit z.csv --model "r*x"', 2).err
+    Path("n.csv").write_text("e,n\n1,3\n2,-1\n3,4\n")
+    assert "line 3: '-1' in 'n' is negative" in landscape('basins n.csv --model "r*x" --loss poisson', 2).err

@@ -1,3 +1,5 @@
+import contextlib
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -159,3 +161,68 @@ def test_sigma_divides_each_residual():
 def test_bad_curves(make, cause):
     with pytest.raises(ls.InputError, match=cause):
         make()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("u = (x - 0.5)/2; v = u^2; 1/(1 + v) + u;", 1 / (1 + ((X - 0.5) / 2) ** 2) + (X - 0.5) / 2),
+        ("where(x < 0.5, x, -x)", np.where(X < 0.5, X, -X)),
+        ("(0.2 < x ≤ 0.7)*x + (x != 0.9)", ((X > 0.2) & (X <= 0.7)) * X + (X != 0.9)),
+        ("where((x > 0.8) | (x < 0.2) and x == 0.1, 1, 2)", np.where(X == 0.1, 1, 2)),
+    ],
+)
+def test_parts_and_conditions(text, expected):
+    np.testing.assert_allclose(on_host(parse(text), {"x": X}), expected)
+
+
+def test_the_names_of_some_functions_can_be_parameters():
+    assert list(ls.curve("voigt(x, angle, gamma)*gamma(real)", X, X).start) == ["angle", "gamma", "real"]
+
+
+def test_a_branch_that_is_not_taken_cannot_spoil_the_gradient():
+    problem = ls.curve("where(x > c, a*sqrt(x - c), 0)", X, np.sqrt(np.maximum(X - 0.45, 0)), {"c": 0.42})
+    ends = ls.descend(problem, {}, ls.Descent("sgd", 0.3, momentum=0.9, steps=2000, precision="float64"))
+    np.testing.assert_allclose(ends.final_params, [1, 0.45], rtol=1e-6)
+
+
+def test_random_text_is_a_tree_or_a_message_and_is_never_run(monkeypatch):
+    words = "a x 2 1j 1e400 .5 pi + - * / ^ ( ( ) ) , ; = == < > & | [ ] run sin where voigt abs gamma u lambda and if"
+    words = [*words.split(), " ", "\n", "\0", "'", "\\", ":", ".", "{", "é", "²", "__import__", "exit()", "1_0", "0x1"]
+    rng, trees, whole = (
+        np.random.default_rng(0),
+        0,
+        [
+            "u",
+            "=",
+            "a[run]*x",
+            ";",
+            "where",
+            "(",
+            "u",
+            "<",
+            "2",
+            ",",
+            "sin",
+            "(",
+            "u",
+            ")",
+            ",",
+            "abs",
+            "(",
+            "1j",
+            "+",
+            "x",
+            ")",
+            ")",
+        ],
+    )
+    monkeypatch.setattr("builtins.exit", pytest.fail, raising=False)
+    for trial in range(6000):
+        parts = list(whole) if trial % 2 else list(rng.choice(words, rng.integers(1, 7)))
+        parts[rng.integers(len(parts))] = words[rng.integers(len(words))]
+        with contextlib.suppress(ls.InputError):
+            tree = parse(" ".join(parts))
+            assert np.shape(on_host(tree, dict.fromkeys(tree.names(), X))) in ((), X.shape)
+            trees += 1
+    assert 300 < trees < 3000

@@ -92,9 +92,8 @@ def _draw_graph(ax: Axes, links: xr.Dataset, palette: Palette) -> None:
     _scale_for_crowded_passes(ax, losses[order].min(), heights)
     if len(tops) > 1 or not forks:  # no pass is known above these
         ax.set_ylim(*ax.get_ylim())
-        ax.vlines(
-            *zip(*tops.values(), strict=True), ax.get_ylim()[1], colors=_TRUNK, linestyles="dashed", linewidths=1.8
-        )
+        places, roots = np.transpose(list(tops.values()))
+        ax.vlines(places, roots, ax.get_ylim()[1], colors=_TRUNK, linestyles="dashed", linewidths=1.8)
     ticked = [place for place, leaf in enumerate(order) if len(order) <= 20 or leaf in palette.named]
     ax.set_xticks(ticked, [str(order[place]) for place in ticked], fontsize=8 if len(order) <= 20 else 6.5)
     ax.set_xlim(-0.7, len(order) - 0.3)
