@@ -84,11 +84,9 @@ def probed(problem: Problem) -> Traits:
         for move in (_NUDGE * probe.x, _NUDGE)
     )
     relative = slopes * probe.points[:, None]
-    of_x, of_y, moves = (
-        probe.blame(relative, -stretched),
-        probe.blame(relative, probe.values),
-        probe.blame(slopes, -shifted),
-    )
+    of_x, of_y = probe.blame(relative, -stretched), probe.blame(relative, probe.values)
+    # A trend turns a shift of x into one of y, which the function may have no parameter for.
+    moves = probe.blame(*(values - values.mean(axis=1, keepdims=True) for values in (slopes, -shifted)))
     linear = probe.linear(free)
     periods = {name: period for name in free if name not in linear and (period := probe.period(name))}
     traits = Traits(linear, of_x, of_y, frozenset(name for name in free if (moves or {}).get(name) == 1), periods)

@@ -213,7 +213,8 @@ class _Batch:
         rows = self._described(trials, whole, absolute_sigma)
         stuck = np.flatnonzero(rows["status"] == Status.UNRESOLVED)
         if len(stuck) and trials.evaluator.objective.may_have_kinks and not trials.evaluator.objective.has_solver:
-            whole[stuck] = trials.polished(whole[stuck]).points
+            one = Trials(one_series(self.problem, self.numbers[stuck[0]]), self.execution)
+            whole[stuck] = trials.polished(whole[stuck], one.scales_at(points[stuck[0]])).points
             for name, values in self._described(trials, whole[stuck], absolute_sigma, is_polished=True).items():
                 rows[name][stuck] = values
         return rows

@@ -102,11 +102,14 @@ class Trials:
 
         return self._each(ends, points, "Searching", descender.tile_shape(0)[1])
 
-    def polished(self, points: np.ndarray) -> Tried:
+    def polished(self, points: np.ndarray, scales: Scales | None = None) -> Tried:
         """By the r-algorithm, which goes on along the kinks that other methods stop at."""
         starts = self.centring.to_centred(points)
-        ends = minimise_shor(self.evaluator, starts, measure_scales(self.evaluator, starts[:1], rescale=True))[0]
+        ends = minimise_shor(self.evaluator, starts, scales or self.scales_at(points[0]))[0]
         return Tried(self.centring.to_raw(ends), _nan_last(self.evaluator.losses(ends)))
+
+    def scales_at(self, point: np.ndarray) -> Scales:
+        return measure_scales(self.evaluator, self.centring.to_centred(point[None]), rescale=True)
 
     def _settled(self, points: np.ndarray) -> Tried:
         flow = follow_flow(self.evaluator, points, self._scales)

@@ -73,7 +73,7 @@ def _spread_of_data(evaluator: Evaluator) -> tuple[float, float]:
     """For a curve, the loss of the best constant, and the rounding of a residual."""
     if not isinstance(loss := evaluator.objective.loss, LeastSquares):
         return 0.0, 0.0
-    y, sigma = (*evaluator.data[1:], None)[:2]
+    y, sigma = evaluator.data[1], next(iter(evaluator.data[2:]), None)
     mean = np.average(y, weights=None if sigma is None else sigma**-2.0)
     variance, square = (np.mean(loss.misfit.terms(fit, y, sigma, np)) for fit in (mean + 0 * y, 2 * y))
     return float(max(variance, _MIN_VARIANCE * square) if np.ptp(y) else square), float(

@@ -35,7 +35,7 @@ class OfOneSeries(LeastSquares):
         return super().compared(own, taken)
 
     def _weights(self, params: Any) -> jax.Array:
-        _, count, weight = (params[name] for name in PLACE)
+        _, count, weight = (jax.lax.stop_gradient(params[name]) for name in PLACE)
         return jnp.where(
             jnp.arange(self.rows, dtype=jnp.int32) < count.astype(jnp.int32), weight * self.rows / count, 0
         )

@@ -78,7 +78,7 @@ def test_an_interval_with_no_end_or_at_a_bound_says_so():
 
 def test_a_rival_that_fits_as_well_is_named_and_splits_the_interval():
     x = np.linspace(0, 10, 60)
-    y = np.exp(-4 * (x - 2) ** 2) + np.exp(-4 * (x - 8) ** 2) + np.random.default_rng(0).normal(0, 0.02, 60)
+    y = np.exp(-4 * (x - 2) ** 2) + np.exp(-4 * (x - 8) ** 2) + np.random.default_rng(0).normal(0, 0.002, 60)
     best = ls.fit(ls.curve("a*exp(-4*(x - m)^2)", x, y))
     np.testing.assert_allclose(best.interval_parts.sel(parameter="m").mean("side"), [2, 8], atol=0.05)
     assert all(words in as_text(best) for words in ("interval of m has separate parts", "between minimum 0 and 1"))

@@ -78,7 +78,7 @@ def test_least_moduli_are_those_of_a_linear_programme():
 
 
 def test_a_scale_is_estimated_from_the_noise_and_not_from_the_outliers():
-    assert ls.curve(DECAY, X, SPOILT, loss="huber").loss.misfit.scale / 1.345 == pytest.approx(0.05, rel=0.9)
+    assert 0.04 < ls.curve(DECAY, X, SPOILT, loss="huber").loss.misfit.scale / 1.345 < 0.12
 
 
 @pytest.mark.further

@@ -49,7 +49,7 @@ def lowest_way(links: xr.Dataset, start: int, end: int) -> xr.Dataset:
         "way_loss": ("way_step", over("flow_loss").ravel()),
         "way_distance": ("way_step", distance),
         "way_saddles": ("crossed", saddles),
-        "way_minima": ("visited", np.append(start, joins[saddles, 1 - sides])),
+        "way_minima": ("visited", np.array([start, *joins[saddles, 1 - sides].tolist()])),
     }
     minima = links[[name for name in links.data_vars if str(name).startswith("minimum_")]]
     return schema.stamped(minima.assign(variables), WAY, schema.settings(links))
