@@ -6,9 +6,9 @@ READY := $(VENV)/.installed
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 EXPERIMENTS := tangle cut_off tuning noise momentum reward loss_surface six_starts fitting passes folds
-BENCHMARKS := own_models every_job transition_states benchmark growth shortcuts responsiveness scaling slicing accelerator
+BENCHMARKS := own_models many_series every_job transition_states benchmark growth shortcuts responsiveness scaling slicing accelerator
 
-.PHONY: demo test test-all audit lint bench experiments networks figures nist
+.PHONY: demo test test-all audit lint bench experiments networks figures nist no-hints
 
 demo: $(READY)
 	$(BIN)/landscape basins
@@ -42,6 +42,9 @@ audit: $(READY)
 figures: experiments networks
 	$(BIN)/python experiments/screenshot.py
 	$(BIN)/python experiments/publish.py
+
+no-hints: $(READY)
+	$(BIN)/python experiments/no_hints.py
 
 nist: $(READY)
 	$(BIN)/python experiments/nist.py "$${LANDSCAPE_TEST_DATA:?must name the folder of test data}/nist"

@@ -44,6 +44,8 @@ def jobs(rows: int, side: int, units: int, folder: Path) -> Iterator[tuple[str, 
     yield "basins, with minibatches", partial(ls.basins, curve, axes, ls.Descent("sgd", 0.02, batch_size=rows // 8))
     yield "basins, by L-BFGS", partial(ls.basins, curve, axes, ls.Descent("lbfgs"))
     yield "basins, a search", partial(ls.basins, curve)
+    yield "fit", partial(ls.fit, curve)
+    yield "predict", partial(ls.predict, curve, ls.fit(curve, confidence=None), np.linspace(0, 10, 10 * rows))
     yield "Atlas", lambda: ls.Atlas(curve, axes, MOMENTUM).chart(axes).finished()
     yield "boundary", partial(ls.boundary, curve.start_at(c=4), {"f": (1.5, 2.5)}, MOMENTUM)
     yield "compare", partial(ls.compare, curve, axes, [MOMENTUM, ls.Descent("lm")])
@@ -86,6 +88,7 @@ def commands(rows: int, side: int, folder: Path) -> Iterator[tuple[str, Callable
     for name, arguments in {
         "grid": [*problem, *axes],
         "basins": [*problem, *axes, *descent, "-o", "map.nc", "-o", "map.png"],
+        "fit": problem,
         "diagnose": [*problem, *descent],
         "boundary": [*problem, "--set", "c=4", "--vary", "f=1.5:2.5", *descent],
         "path": [*problem, "--vary", "f=1,2", *descent],

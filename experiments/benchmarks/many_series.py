@@ -48,6 +48,10 @@ def agreement(ours: np.ndarray, theirs: np.ndarray, least: float) -> str:
     return f"{share:.1%}"
 
 
+def row(title: str, ours: str, peer: str, seconds: float, ratio: float, target: str, agree: str) -> str:
+    return f"| {title} | {ours} | {peer} | {seconds:.3g} s | **{ratio:.1f}×** | {target} | {agree} |"
+
+
 def with_no_starts(count: int, repeats: int) -> str:
     rng, x = np.random.default_rng(0), np.linspace(400, 700, 300)
     truths = rng.uniform([200, 430, 4, 200, 560, 4, 0], [2000, 540, 15, 2000, 670, 15, 300], (count, 7))
@@ -64,10 +68,10 @@ def with_no_starts(count: int, repeats: int) -> str:
         jobs = partial(command, "one.csv"), partial(command, "all.csv", "--each", "sample")
         rounds = [[timed(job) for job in jobs] for _ in range(repeats)]
     one, every = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
-    ours = np.array([row["loss"] for row in rounds[0][1][1]["series"]])
+    ours = np.array([found["loss"] for found in rounds[0][1][1]["series"]])
     agree = agreement(ours, losses_by_scipy(peaks, x, rows, truths), 0.98)
     title = f"`landscape fit --each` on {count} spectra of two peaks, with no starts"
-    return f"| {title} | {every:.3g} s | the command on one | {one:.3g} s | **{every / one:.1f}×** | at most 10× | {agree} |"
+    return row(title, f"{every:.3g} s", "the command on one", one, every / one, "at most 10×", agree)
 
 
 def from_a_start(count: int, repeats: int) -> str:
@@ -83,10 +87,8 @@ def from_a_start(count: int, repeats: int) -> str:
     agree = agreement(losses, loop(), 0.999)
     rounds = [[timed(job)[0] for job in (ours, loop, partial(loop, peak_slopes))] for _ in range(repeats)]
     own, *theirs = map(median, zip(*rounds, strict=True))
-    return (
-        f"| {count:,} series of one peak, from a start | {own:.3g} s, and {first:.3g} s at first | a loop of `curve_fit` "
-        f"| {min(theirs):.3g} s | **{min(theirs) / own:.1f}×** | 10× | {agree} |"
-    )
+    title, times = f"{count:,} series of one peak, from a start", f"{own:.3g} s, and {first:.3g} s at first"
+    return row(title, times, "a loop of `curve_fit`", min(theirs), min(theirs) / own, "10×", agree)
 
 
 def main() -> None:

@@ -34,7 +34,6 @@ MAPS = {
     "function": ("the same, for a loss written as a JAX function", 96, 5),
     "sinusoid": ("the sinusoid's labelled map", 256, 2),
 }
-UNSOLVED = {"chirp"}  # the search stops short of its best fit
 
 
 def row(job: str, ours: float, against: str, theirs: float, ratio: float, target: str, agreement: str) -> None:
@@ -139,7 +138,7 @@ def against_before(folder: Path, small: bool) -> None:
             )
 
 
-def command(title: str, arguments: list, best: float | None, target: int, repeats: int) -> None:
+def command(title: str, arguments: list, best: float, target: int, repeats: int) -> None:
     """Between imports of JAX, since a machine's speed drifts."""
 
     def timed(*given: Any) -> tuple[float, str]:
@@ -155,7 +154,7 @@ def command(title: str, arguments: list, best: float | None, target: int, repeat
     ]
     theirs = median([*(each[0][0] for each in rounds), timed("-c", "import jax")[0]])
     ours, found = median(each[1][0] for each in rounds), json.loads(rounds[-1][1][1])["minima"][0]["loss"]
-    if best is not None and found > best * (1 + 1e-6):
+    if found > best * (1 + 1e-6):
         sys.exit(f"{title}: the best loss is {found}, and not {best}.")
     row(
         title,
@@ -164,7 +163,7 @@ def command(title: str, arguments: list, best: float | None, target: int, repeat
         theirs,
         ours / theirs,
         f"at most {target}×",
-        "the known best loss" if best else "not the best fit",
+        "the known best loss",
     )
 
 
@@ -189,7 +188,7 @@ def main() -> None:
         for name, case in json.loads((fits / "cases.json").read_text()).items():
             try:
                 arguments = [fits / case["file"], *case["arguments"]]
-                command(f"the same, on the case `{name}`", arguments, None if name in UNSOLVED else case["loss"], 10, 1)
+                command(f"the same, on the case `{name}`", arguments, case["loss"], 10, 1)
             except (KeyError, subprocess.CalledProcessError) as error:
                 if getattr(error, "returncode", 2) != 2:  # or else its model cannot be stated as a command
                     raise

@@ -112,7 +112,7 @@ def _levels(view: View, shown: xr.Dataset, arrays: Mapping[str, np.ndarray]) -> 
     finite = np.isfinite(values)
     level = np.full(values.shape, _LEVELS, np.uint8)
     if finite.any():
-        level[finite] = np.clip(np.asarray(norm(np.maximum(values[finite], norm.vmin))) * _LEVELS, 0, _LEVELS - 1)  # type: ignore[arg-type]
+        level[finite] = np.clip(np.asarray(norm(np.maximum(values[finite], norm.vmin))) * _LEVELS, 0, _LEVELS - 1)
     ticks = np.asarray(norm.inverse(np.linspace(0, 1, 3))).tolist() if finite.any() else []
     colours = _SCALE[:: -1 if view.shade in MEASURES else 1]
     return level, {"title": SHADES[view.shade], "colours": [*colours, _NO_LEVEL], "ticks": ticks}

@@ -34,7 +34,7 @@ def with_estimates(
     result = result.assign_coords(other_parameter=result["parameter"].values)
     record = {"absolute_sigma": absolute_sigma, "confidence": confidence}
     if middle := at_the_middle(problem, traits, points[0], best.root):
-        record |= {"middle": middle_of(problem), "at_middle": middle}  # type: ignore[dict-item]
+        record |= {"middle": middle_of(problem), "at_middle": middle}
     if confidence:
         critical = critical_value(confidence, best.freedom, absolute_sigma or misfit.has_known_noise)
         if isinstance(misfit, Absolute):  # its profile is a chain of kinks, which no step along it follows

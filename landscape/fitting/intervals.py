@@ -21,8 +21,9 @@ _STEPS = 300  # of lm, at each value
 _CLOSE = 1e-5  # of the allowed rise's root
 _NARROW = 1e-6  # of its distance, a bracket that holds a jump
 _DOUBTED = 1e-2  # likewise, one whose outer end is fitted again, from closer by
+_DOUBTS = 3  # times that an end may be so doubted
 _ENDLESS = 1e7  # times a parameter's size and its error
-_MAX_GROWTH = 3
+_MAX_GROWTH = 3  # of the distance in one of the first rounds
 
 
 def profile_intervals(problem: Problem, points: np.ndarray, roots: list[Covariance], level: float) -> np.ndarray:
@@ -90,12 +91,22 @@ class _Walk:
         room, none = np.abs(problem.limits[(side + 1) // 2, held] - origin), np.zeros(len(held))
         spec = replace(Descent("lm").spec(), factory=lm_holding)
         return _Walk(
-            *(Descender(evaluator, spec, np.ones(points.shape[1])), level, floor, held, side, origin, room),
-            _ENDLESS * (np.abs(origin) + np.where(has_error | (origin != 0), distance, 1)),
-            *(points[which], slope, np.minimum(distance, room), none.copy(), none + np.inf),
-            np.column_stack([none, none + np.inf]),
-            none + 3,
-            np.where((room == 0) | ~(level > floor), 0, np.nan),
+            descender=Descender(evaluator, spec, np.ones(points.shape[1])),
+            level=level,
+            floor=floor,
+            held=held,
+            side=side,
+            origin=origin,
+            room=room,
+            far=_ENDLESS * (abs(origin) + np.where(has_error | (origin != 0), distance, 1)),
+            point=points[which],
+            slope=slope,
+            distance=distance.clip(max=room),
+            inside=none.copy(),
+            outside=none + np.inf,
+            heights=np.column_stack([none, none + np.inf]),
+            doubts=none + _DOUBTS,
+            ends=np.where((room == 0) | ~(level > floor), 0, np.nan),
         )
 
     @np.errstate(all="ignore")

@@ -21,7 +21,7 @@ _KEEPING = {"convert_element_type", "copy", "stop_gradient", "neg", "name", "sha
 _ELEMENTWISE = {"add", "sub", "mul", "div"}
 _LOOPS = {"scan", "while"}
 
-Places = np.ndarray | None
+type Places = np.ndarray | None
 """For an array in a program, the place in the flat parameters from which each number comes, if any does."""
 
 

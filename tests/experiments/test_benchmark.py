@@ -16,6 +16,7 @@ EXPERIMENTS = Path(__file__).parents[2] / "experiments"
         ("own_models", "×**", 2),
         ("transition_states", "×**", 1),
         ("accelerator", "every label is the CPU's", 1),
+        ("many_series", "×**", 2),
         ("growth", " GB |", 1),
         ("scaling", "are equal", 2),
         ("slicing", "×**", 4),
