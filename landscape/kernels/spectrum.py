@@ -49,7 +49,7 @@ class FourierSums:
 
     def around(self, middle: float, strengths: np.ndarray) -> np.ndarray:
         turned = np.ascontiguousarray(strengths * np.exp(1j * middle * self._x))
-        return self._plan.execute(turned).reshape(len(strengths), -1)
+        return np.reshape(self._plan.execute(turned), (len(strengths), -1))
 
 
 def cells_over(x: np.ndarray, omega: np.ndarray) -> range | None:

@@ -211,7 +211,7 @@ def curve(
         functions.check_both_complex(tree.is_complex, PART in points.columns)
         params = _parameters_of(tree, columns)
         tree = Node("component", (name(PART), tree)) if tree.is_complex else tree
-        fitted: Formula | Captured = _formula(tree, params, first.x if series is None else points.x)
+        fitted: Formula | Captured = _formula(tree, params, points.x)
     else:
         adapted, params = functions.adapt(model, start)
         fitted = function = functions.captured_model(adapted, params, first.x)
@@ -264,7 +264,7 @@ def _parameters_of(tree: Node, columns: Mapping[str, np.ndarray]) -> dict[str, A
 def _formula(tree: Node, params: Mapping[str, Any], x: Any) -> Formula:
     """A row may be singular only for some signs of the parameters."""
     sizes = np.random.default_rng(0).uniform(0.6, 0.9, len(params))
-    columns, signs = x if isinstance(x, Mapping) else {"x": x}, (1, -1, (-1) ** np.arange(len(params)))
+    columns, signs = x if isinstance(x, Mapping) else {"x": pd.unique(x)}, (1, -1, (-1) ** np.arange(len(params)))
     trials = (dict(zip(params, sign * sizes, strict=True)) | dict(columns) for sign in signs)
     return Formula(tree, guarded=any(has_singular_rows(tree, values) for values in trials))
 

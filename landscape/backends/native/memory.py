@@ -64,8 +64,9 @@ class Port:
                 known[axis] = np.append(array, np.zeros(PADDING, self.dtype))
             else:
                 array = np.moveaxis(array, axis + (self.level == 2), -1)
-                known[axis] = aligned((*array.shape[:-1], array.shape[-1] + PADDING), self.dtype)
-                known[axis][..., : array.shape[-1]] = array
+                room = aligned((*array.shape[:-1], array.shape[-1] + PADDING), self.dtype)
+                room[..., : array.shape[-1]] = array
+                known[axis] = room  # only now, since another thread may read it at once
         return known[axis]
 
     def blank(self, tile: tuple[int, ...], lengths: list[int]) -> tuple[np.ndarray, int]:
