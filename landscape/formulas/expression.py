@@ -13,6 +13,8 @@ import scipy
 from landscape.formulas import special
 from landscape.formulas.complex_pairs import ON_PAIRS, TO_REAL, Pair, lifted
 
+_MAX_CHAINED = 8  # groups
+
 
 @dataclass(frozen=True)
 class Node:
@@ -104,6 +106,13 @@ def _guarded(function: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
     return jnp.where(is_odd, value, of(*(jnp.where(is_odd, 0.5, item) for item in values)))
 
 
+def _looked_up(group: jax.Array, *members: Any) -> jax.Array:
+    """A long chain of choices would take minutes to compile, with its second derivatives."""
+    if len(members) <= _MAX_CHAINED or any(map(jnp.ndim, members)):
+        return _picked(jnp.where, group, *members)
+    return jnp.stack(members).at[group.astype(jnp.int32)].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def _picked(where: Callable[..., Any], group: Any, *members: Any) -> Any:
     return reduce(lambda others, k: where(group == k, members[k], others), range(1, len(members)), members[0])
 
@@ -147,7 +156,7 @@ TESTS = {
     "is_zero": _in_both(1, lambda where, value: where(value == 0, 1.0, 0.0)),
 }
 OPERATIONS = FUNCTIONS | TESTS | _from_numpy(2, "add subtract multiply divide") | _from_numpy(1, "negative")
-OPERATIONS["pick"] = _in_both(2, _picked)
+OPERATIONS["pick"] = Operation(2, partial(_picked, np.where), _looked_up)
 OPERATIONS["component"] = _in_both(2, lambda where, is_imaginary, z: where(is_imaginary != 0, z.imag, z.real))
 SELECTIONS = ("where", "pick", "component")
 """Their first argument says, for each row, which of the others or which part to take."""

@@ -26,9 +26,8 @@ def simplest_form(model: Structure, centring: Centring, points: np.ndarray, loss
     if model.tree is None or not len(points):
         return centring.to_raw(points)
     with np.errstate(all="ignore"):
-        values = _Rewriter(model, model.tree, centring, loss_scale).simplify(
-            dict(zip(model.names, points.T, strict=True))
-        )
+        values = dict(zip(model.names, points.T, strict=True))
+        values = _Rewriter(model, model.tree, centring, loss_scale, values).simplify(values)
     return with_wrapped_phases(model, centring.to_raw(np.column_stack(list(values.values()))))
 
 
@@ -49,7 +48,7 @@ def _wrapped_phase(wave: Wave, values: Values) -> np.ndarray:
 
 
 class _Rewriter:
-    def __init__(self, model: Structure, tree: Node, centring: Centring, loss_scale: float) -> None:
+    def __init__(self, model: Structure, tree: Node, centring: Centring, loss_scale: float, values: Values) -> None:
         (y, *sigma), columns, waves = model.targets, dict(model.columns), model.waves
         x, checked = columns.get("x", np.zeros_like(y)), np.random.default_rng(0).permutation(len(y))[:_POINTS_CHECKED]
         self.tree, self.waves = centring.rewritten(tree), waves
@@ -62,8 +61,13 @@ class _Rewriter:
         self.first_x = {wave: x.min() - (centring.centre if wave in centring.waves else 0) for wave in waves}
         self.spacing, self.penalty, self.bounds = _spacing(x), model.penalty, model.bounds
         phases = {wave.phase for wave in waves}
-        self.signed = [n for n in model.names if n not in model.fixed and n not in phases]
+        others = [n for n in model.names if n not in model.fixed and n not in phases]
+        self.angles = [n for n in others if n not in self.bounds and self._comes_round(n, values)]
+        self.signed = [n for n in others if n not in self.angles]
         self.flips = [(), *combinations(self.signed, 1), *combinations(self.signed, 2)]
+        for call in dict.fromkeys(tree.walk()):  # a wave such as a chirp is mirrored by all of its parameters at once
+            if call.operation in ("sin", "cos") and len(own := tuple(n for n in self.signed if n in call.names())) > 2:
+                self.flips.append(own)
         self.signs = {name: np.array([[1 - 2 * (name in flip)] for flip in self.flips]) for name in model.names}
 
     def simplify(self, values: Values) -> Values:
@@ -85,7 +89,17 @@ class _Rewriter:
                             values[key][rows] = column[rows]
             if np.array_equal(cost, before, equal_nan=True):
                 break
-        return values
+        return values | {name: np.pi - (np.pi - values[name]) % (2 * np.pi) for name in self.angles}
+
+    def _comes_round(self, name: str, values: Values) -> bool:
+        """Whether it is an angle, such as the phase of a chirp, which is no wave's that could be read."""
+        own, turned, moved = (self._predict(values | {name: values[name] + move}) for move in (0, 2 * np.pi, 1))
+        is_free = not (self.penalty and name in self.penalty.names())
+        return (
+            is_free
+            and (np.abs(turned - own) <= self.tolerance).all()
+            and (np.abs(moved - own) > 1e6 * self.tolerance).any()
+        )
 
     def _predict(self, values: Values, points: slice = slice(None)) -> np.ndarray:
         columns = {name: column[points] for name, column in self.columns.items()}
@@ -121,6 +135,8 @@ class _Rewriter:
     def _wave_moves(self, values: Values) -> Iterator[Values]:
         """Each wave at a lower alias, mirrored, or half a turn on. None changes it by more than its sign."""
         yield {key: column.copy() for key, column in values.items()}
+        for name, mirror, half_turns in product(self.angles, (1, -1), (0, 1)):
+            yield values | {name: mirror * values[name] + np.pi * half_turns}
         for wave, rounding, mirror, half_turns in product(self.waves, (None, 0.5, 0.0), (1, -1), (0, 1)):
             moved = {key: column.copy() for key, column in values.items()}
             omega, angle = wave.omega(moved), wave.angle(moved)

@@ -12,8 +12,7 @@ _SOURCES = {"random_bits", "random_gamma"}
 
 def with_draws_of(own: Any, other: Any, own_is_wide: bool) -> Any:
     """The program `other`, with each draw made as in `own`, which is the same function in the other precision."""
-    program = getattr(other, "jaxpr", other)
-    theirs, ours = (list(filter(_draws, item.eqns)) for item in (getattr(own, "jaxpr", own), program))
+    theirs, ours = (list(filter(_draws, item.eqns)) for item in (own, other))
     if [item.primitive for item in theirs] != [item.primitive for item in ours]:
         raise InputError("It draws other random numbers in each precision.")
     if not ours:
@@ -21,9 +20,8 @@ def with_draws_of(own: Any, other: Any, own_is_wide: bool) -> Any:
     if own_is_wide:
         raise InputError("It draws random numbers in 64 bits, so it needs the precision float64.")
     twins = {id(equation): twin for equation, twin in zip(ours, theirs, strict=True)}
-    equations = [_redrawn(twins[id(item)], item) if id(item) in twins else item for item in program.eqns]
-    rewritten = program.replace(eqns=equations)
-    return rewritten if program is other else other.replace(jaxpr=rewritten)
+    equations = [_redrawn(twins[id(item)], item) if id(item) in twins else item for item in other.eqns]
+    return other.replace(eqns=equations)
 
 
 def _draws(equation: Any) -> bool:

@@ -97,7 +97,7 @@ def as_tree(model: Captured, params: Mapping[str, Any], x: Any) -> Node | None:
     return _read(traced, [*map(name, Layout.of(params).paths), name("x")])
 
 
-def _read(closed: core.ClosedJaxpr, inputs: Sequence[Node]) -> Node | None:
+def _read(closed: core.Jaxpr, inputs: Sequence[Node]) -> Node | None:
     jaxpr = closed.jaxpr
     if any(np.ndim(constant) for constant in closed.consts) or len(jaxpr.outvars) != 1:
         return None

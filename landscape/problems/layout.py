@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import jax
@@ -80,8 +79,11 @@ class Layout:
         return jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(params)])
 
     def unflatten(self, vector: Any) -> Any:
-        spans = zip(pairwise(self.firsts), self.shapes, strict=True)
-        return jax.tree.unflatten(self.structure, [vector[first:end].reshape(shape) for (first, end), shape in spans])
+        # The derivative of one split is one join. That of many slices is a sum, which can take minutes to compile.
+        parts = (jnp.split if isinstance(vector, jax.Array) else np.split)(vector, self.firsts[1:-1])
+        return jax.tree.unflatten(
+            self.structure, [a.reshape(shape) for a, shape in zip(parts, self.shapes, strict=True)]
+        )
 
 
 class _Index(Mapping[str, int]):

@@ -48,7 +48,7 @@ def is_key(value: Any) -> bool:
 def called_by(equation: Any) -> list[Any]:
     """The programs within a call, a loop or a branch."""
     values = [item for value in equation.params.values() for item in (value if isinstance(value, tuple) else [value])]
-    return [getattr(value, "jaxpr", value) for value in values if hasattr(value, "eqns")]
+    return [value for value in values if hasattr(value, "eqns")]
 
 
 def equations_in(program: Any) -> Iterator[Any]:

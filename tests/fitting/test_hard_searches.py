@@ -42,7 +42,7 @@ def test_a_search_that_ends_in_doubt_says_so_first():
     )
     assert as_text(wrong).startswith("The search is in doubt")
     assert "in doubt" not in as_text(right)
-    assert right.minimum_params[0, 2] == pytest.approx(90, abs=0.1)
+    assert right.minimum_params[0].values == pytest.approx([1, 0, 90], abs=0.1)
 
 
 @pytest.mark.parametrize("name", ["chirp", "voigt", "global", "impedance", "poisson", "outliers"])

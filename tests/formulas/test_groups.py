@@ -58,3 +58,11 @@ def test_bad_groups(model, x, cause):
 def test_too_many_groups_are_refused_at_once():
     with pytest.raises(ls.InputError, match="too many groups: id has 5,000 values"):
         ls.curve("a[id]*x", {"x": np.arange(5000), "id": np.arange(5000)}, np.ones(5000))
+
+
+@pytest.mark.further
+def test_many_groups_get_the_fit_of_their_linear_algebra():
+    x, group = np.tile(np.arange(4.0), 30), np.repeat(np.arange(30), 4)
+    y = 0.3 * x + group + np.random.default_rng(0).normal(0, 0.1, 120)
+    best = ls.fit(ls.curve("c[g] + m*x", {"x": x, "g": group}, y), confidence=None)
+    np.testing.assert_allclose(best.minimum_params[0], np.linalg.lstsq(np.c_[np.eye(30)[group], x], y)[0], atol=1e-8)

@@ -16,7 +16,7 @@ from landscape.backends.native.graph import ADDRESS, INDEX, Scalar, Scope, apply
 MAX_PARAMETERS = 24  # a kernel's size grows with their square
 _MIN_LONG = 13  # a shorter axis is written out
 _MAX_UNROLLED = 64  # steps of a scan that carries a number for each row
-_CALLS = ("jit", "pjit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
+_CALLS = ("jit", "closed_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
 Arrays = list[np.ndarray]
 
 
@@ -110,12 +110,11 @@ class _Lowering:
             self.tables.append(np.asarray(value, dtype))
         return self._closed_over[id(value)][1]
 
-    def program(self, closed: Any, arguments: Sequence[np.ndarray]) -> Arrays:
-        jaxpr = getattr(closed, "jaxpr", closed)
+    def program(self, jaxpr: Any, arguments: Sequence[np.ndarray]) -> Arrays:
         if jaxpr.effects:
             raise Unsupported("a side effect")
         known = dict(zip(jaxpr.invars, arguments, strict=True))
-        for variable, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
+        for variable, value in zip(jaxpr.constvars, jaxpr.consts, strict=True):
             known[variable] = self.constant(value, variable.aval)
 
         def read(item: Any) -> np.ndarray:
