@@ -1,5 +1,6 @@
 """A parameter for each value of a column, as in `a[run]`."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -20,11 +21,23 @@ def coded(values: Any, column: str, rows: int | None = None) -> tuple[np.ndarray
     if (missing := pd.isna(given)).any():
         raise InputError(f"{column}[{missing.argmax()}] is missing. Remove that point.")
     codes, distinct = pd.factorize(given)
-    texts = pd.Series([str(value).strip() for value in distinct], dtype=object)
+    texts = pd.Series([" ".join(unicodedata.normalize("NFKC", str(value)).split()) for value in distinct], dtype=object)
     numbers = pd.to_numeric(texts, errors="coerce")
     keys = numbers if np.isfinite(numbers).all() else texts
+    if keys is texts:
+        _check_spellings(texts.unique().tolist(), column)
     labels, order = np.unique(keys.to_numpy(), return_inverse=True)
     return order[codes], [str(label).removesuffix(".0") if keys is numbers else label for label in labels.tolist()]
+
+
+def _check_spellings(labels: list[str], column: str) -> None:
+    """A slip in one row would make a group of its own. Symbols such as m and M do differ by their case."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if any(unicodedata.category(character) == "Cc" for character in label):
+            raise InputError(f"The value {label!r} of {column} holds a control character. Remove it.")
+        if (other := seen.setdefault(label.casefold().rstrip(".,;") if len(label) > 2 else label, label)) != label:
+            raise InputError(f"{column} has both {other!r} and {label!r}. Spell them alike, or give one another name.")
 
 
 def member(parameter: str, label: str) -> str:

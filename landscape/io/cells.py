@@ -19,6 +19,8 @@ _PLAIN = r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?"
 NUMBER = re.compile(f"({'|'.join([_PLAIN, _SPACED, *_THOUSANDS.values()])})")
 _UNSIGNED = _PLAIN.removeprefix("[-+−]?")
 _COMPLEX = re.compile(rf"\(?({_PLAIN}\s*[-+−]\s*|[-+−]?)({_UNSIGNED})?\s*[ijJ]\)?")
+VALUE = re.compile(rf"{NUMBER.pattern}|(?=.*\d\s*[-+−].*\d){_COMPLEX.pattern}")
+"""A number, or one that is plainly complex."""
 SHEET_ERROR = r"#n/a|#[a-z/0]+[!?]"
 MISSING = re.compile(rf"|[-+]?inf|na[nt]|n/?a|null|none|-+|[–—.?]|{SHEET_ERROR}", re.IGNORECASE)
 _AMBIGUOUS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")

@@ -13,7 +13,7 @@ import pandas as pd
 from bs4 import UnicodeDammit
 
 from landscape.errors import InputError, listing
-from landscape.io.cells import DECIMAL_COMMA, MISSING, NUMBER, SHEET_ERROR, Column
+from landscape.io.cells import DECIMAL_COMMA, MISSING, NUMBER, SHEET_ERROR, VALUE, Column
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
@@ -230,14 +230,14 @@ def _usual_width(rows: Rows) -> int:
 def _first_row_of_data(rows: Rows, path: Path) -> int:
     """The line of the first row that has numbers where the table has them. Titles and the header come before it."""
     width = _usual_width(rows)
-    last = [row for row in rows.values() if len(row) == width and any(map(NUMBER.fullmatch, row))][-50:]
-    numeric = [i for i in range(width) if 2 * sum(bool(NUMBER.fullmatch(row[i])) for row in last) >= len(last)]
+    last = [row for row in rows.values() if len(row) == width and any(map(VALUE.fullmatch, row))][-50:]
+    numeric = [i for i in range(width) if 2 * sum(bool(VALUE.fullmatch(row[i])) for row in last) >= len(last)]
     dates = {i: _form(cell) for i, cell in enumerate(last[-1]) if i not in numeric and _form(cell).count("0") > 1}
     after_header = False
     for number, row in rows.items():
         found = [row[i] for i in numeric if i < len(row)]
-        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in found)
-        words = any(not any(kind.fullmatch(cell) for kind in (NUMBER, MISSING, _DAMAGED)) for cell in found)
+        numbers = sum(bool(VALUE.fullmatch(cell)) for cell in found)
+        words = any(not any(kind.fullmatch(cell) for kind in (VALUE, MISSING, _DAMAGED)) for cell in found)
         is_dated = any(place < len(row) and _form(row[place]) == form for place, form in dates.items())
         # Under a header, a row with any number or date is data, so a damaged first row is reported and not skipped.
         if (numbers or is_dated) if after_header else (numbers and not words):

@@ -459,7 +459,7 @@ def test_fit_reads_groups_series_and_complex_cells(landscape):
     each = json.loads(landscape('fit runs.csv --each side --model "a*exp(-x/tau)" --json -o each.csv').out)["series"]
     assert {row["series"]: round(row["params"]["a"], 5) for row in each} == {"=south": 5, "north": 2}
     assert "\n'=south,minimum," in Path("each.csv").read_text()
-    Path("z.csv").write_text("f,Z\n1,3-4j\n2,(3-8j)\n3,3 - 12i\n0,3\n4,3.0e0-1.6e+1J\n")
+    Path("z.csv").write_text("f,Z\nNaN,1+1j\n1,3-4j\n2,(3-8j)\n3,3 - 12i\n0,3\n4,3.0e0-1.6e+1J\n")
     [best] = json.loads(landscape('fit z.csv --model "r + 1j*k*x" --json -o z.nc').out)["minima"]
     assert best["params"] == pytest.approx({"k": -4, "r": 3})
     assert "y has complex values, and the model is real" in landscape('fit z.csv --model "r*x"', 2).err

@@ -45,6 +45,7 @@ def test_each_group_may_have_its_own_nonlinear_parameter():
     [
         ("a[day]*x", RUNS, "for each day, and there is no such column"),
         ("a[run]*x + a", RUNS, "cannot use a otherwise"),
+        ("a[run]*x", RUNS.assign(run=RUNS.run.mask(RUNS.index < 5, "Warm.")), "both 'Warm.' and 'warm'"),
         ("x[run]*a", RUNS, "x is a column"),
         ("a[run]*x", RUNS.assign(run=RUNS.run.mask(RUNS.index == 4)), r"run\[4\] is missing"),
         ("a[run]*x + b[run]", RUNS.assign(run=RUNS.run.mask(RUNS.index < 2, "odd")), "run = odd has too few rows: 2"),
