@@ -6,7 +6,7 @@ import secrets
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ def _draft_beside(path: Path) -> Path:
 def check_writable(path: Path) -> None:
     """Find out now, rather than after the work, that `path` cannot be written."""
     try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()  # `exists` would hide a name that is too long
         if path.exists() and not path.is_file():
             raise InputError(f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'not a plain file'}.")
         if path.exists() and not os.access(path, os.W_OK):
