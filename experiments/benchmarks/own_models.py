@@ -4,6 +4,7 @@ The rows on NIST's problems and on reported fits need the test data, which LANDS
 """
 
 import argparse
+import compileall
 import io
 import json
 import os
@@ -176,6 +177,7 @@ def main() -> None:
     if data and not small:
         ratios = [least_squares(name, Path(data, "nist"), 5) for name in ("Misra1a", "Thurber", "Gauss1", "ENSO")]
         print(f"| their geometric mean | | | | **{geometric_mean(ratios):.1f}×** | 30× | |")
+    compileall.compile_dir(Path(ls.__file__).parent, quiet=1)  # as installing it would, and as JAX has been
     with TemporaryDirectory() as folder:
         against_before(Path(folder), small)
         x = np.linspace(80, 760, 14)

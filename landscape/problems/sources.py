@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from landscape.problems.misfits import Poisson
 from landscape.problems.problem import Description, Problem
 from landscape.problems.surfaces import SURFACES
 
-BUILT_IN = {"sinusoid": sinusoid(), **SURFACES}
+BUILT_IN: dict[str, Callable[[], Problem]] = {"sinusoid": sinusoid, **SURFACES}
 
 
 def open_problem(
@@ -71,7 +72,7 @@ def _opened(source: str, roles: dict[str, str | None], fitting: dict[str, Any]) 
         )
     if fitting and (source not in BUILT_IN or source in SURFACES):
         raise InputError(f"{option(next(iter(fitting)))} needs data to fit, and {source} brings its own loss.")
-    problem = BUILT_IN[source] if source in BUILT_IN else _from_python(Path(file), name)
+    problem = BUILT_IN[source]() if source in BUILT_IN else _from_python(Path(file), name)
     return replace(_fitted(*problem.data, **fitting), description=problem.description) if fitting else problem
 
 

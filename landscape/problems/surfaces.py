@@ -1,7 +1,8 @@
 """Small surfaces over (x, y), each of which shows one thing about an optimiser, and a cluster of atoms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -73,21 +74,37 @@ def _box(x: float, y: tuple[float, float]) -> dict[str, tuple[float, float]]:
     return {"y": y, "x": (-x, x)}
 
 
-SURFACES = {
-    "quadratic": Problem(
-        _quadratic, {"x": -4, "y": 1, "k": 50}, name="(x² + k·y²)/2", fixed=frozenset("k"), ranges=_box(5, (-1.5, 1.5))
+# Each is made only when it is asked for, since tracing them all would slow every command.
+SURFACES: dict[str, Callable[[], Problem]] = {
+    "quadratic": partial(
+        Problem,
+        _quadratic,
+        {"x": -4, "y": 1, "k": 50},
+        name="(x² + k·y²)/2",
+        fixed=frozenset("k"),
+        ranges=_box(5, (-1.5, 1.5)),
     ),
-    "rosenbrock": Problem(_rosenbrock, {"x": -1.2, "y": 1}, name="Rosenbrock's valley", ranges=_box(2, (-1, 3))),
-    "himmelblau": Problem(_himmelblau, {"x": 0, "y": 0}, name="Himmelblau's function", ranges=_box(5, (-5, 5))),
-    "saddle": Problem(_saddle, {"x": -1.5, "y": 1e-3}, name="x²/2 + (y² − 1)²/4", ranges=_box(2, (-1.6, 1.6))),
-    "wells": Problem(_wells, {"x": -1.6, "y": 0.2}, name="a sharp well beside a wide one", ranges=_box(3, (-2, 2))),
-    "muller-brown": Problem(
-        _muller_brown, {"x": 0, "y": 1}, name="the Müller–Brown potential", ranges={"y": (-0.5, 2), "x": (-1.5, 1.2)}
+    "rosenbrock": partial(
+        Problem, _rosenbrock, {"x": -1.2, "y": 1}, name="Rosenbrock's valley", ranges=_box(2, (-1, 3))
     ),
-    "rastrigin": Problem(
-        _rastrigin, {"x": 3.2, "y": -2.3}, name="Rastrigin's function", ranges=_box(5.12, (-5.12, 5.12))
+    "himmelblau": partial(
+        Problem, _himmelblau, {"x": 0, "y": 0}, name="Himmelblau's function", ranges=_box(5, (-5, 5))
     ),
-    "ackley": Problem(_ackley, {"x": 3.2, "y": -2.3}, name="Ackley's function", ranges=_box(5, (-5, 5))),
-    "beale": Problem(_beale, {"x": 1, "y": 1.5}, name="Beale's function", ranges=_box(4.5, (-4.5, 4.5))),
-    "lennard-jones": _seven_atoms(),
+    "saddle": partial(Problem, _saddle, {"x": -1.5, "y": 1e-3}, name="x²/2 + (y² − 1)²/4", ranges=_box(2, (-1.6, 1.6))),
+    "wells": partial(
+        Problem, _wells, {"x": -1.6, "y": 0.2}, name="a sharp well beside a wide one", ranges=_box(3, (-2, 2))
+    ),
+    "muller-brown": partial(
+        Problem,
+        _muller_brown,
+        {"x": 0, "y": 1},
+        name="the Müller–Brown potential",
+        ranges={"y": (-0.5, 2), "x": (-1.5, 1.2)},
+    ),
+    "rastrigin": partial(
+        Problem, _rastrigin, {"x": 3.2, "y": -2.3}, name="Rastrigin's function", ranges=_box(5.12, (-5.12, 5.12))
+    ),
+    "ackley": partial(Problem, _ackley, {"x": 3.2, "y": -2.3}, name="Ackley's function", ranges=_box(5, (-5, 5))),
+    "beale": partial(Problem, _beale, {"x": 1, "y": 1.5}, name="Beale's function", ranges=_box(4.5, (-4.5, 4.5))),
+    "lennard-jones": _seven_atoms,
 }
