@@ -92,3 +92,8 @@ def test_reading_a_plan_compiles_and_runs_nothing(monkeypatch):
     monkeypatch.setattr("landscape.backends.native.backend._compiled", lambda *_: pytest.fail("a kernel was run"))
     values = {name: getattr(plan, name) for name in dir(plan) if not name.startswith("_")}
     assert (values["descender"].dtype, values["tile"]) == (np.float32, 1024)
+
+
+def test_no_folder_has_over_twenty_modules():
+    folders = [name.rpartition("/")[0] for name in SOURCES if not name.endswith("__init__.py")]
+    assert max(map(folders.count, folders)) <= 20

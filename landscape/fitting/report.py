@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from landscape.fitting.covariance import covariance_at, is_moving
 from landscape.fitting.fits import best_fit
 from landscape.fitting.frequencies import scannable_waves, window
 from landscape.fitting.residuals import dominant_rows, fitted, has_uneven_noise, is_plainly_not_noise
 from landscape.fitting.safe_starts import REACH, safe_intervals
+from landscape.fitting.uncertainty.covariance import covariance_at, is_moving
 from landscape.labels.mapper import BasinMapper
 from landscape.problems.curves import columns_of, is_curve, misfit_of, name_rows
 from landscape.problems.problem import Problem

@@ -9,12 +9,12 @@ import xarray as xr
 
 from landscape.errors import InputError, listing, option, worded
 from landscape.fitting import search as searching
-from landscape.fitting.estimates import with_estimates
 from landscape.fitting.probing import Traits, probed
 from landscape.fitting.report import with_report
 from landscape.fitting.residuals import fitted
-from landscape.fitting.series import fit_each
+from landscape.fitting.series.table import fit_each
 from landscape.fitting.trials import Trials, Tried
+from landscape.fitting.uncertainty.estimates import with_estimates
 from landscape.jobs.basins import check_descends, search_labeller
 from landscape.labels.faults import check_slopes
 from landscape.labels.stages import map_basins

@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from landscape.errors import InputError, listing
-from landscape.fitting.covariance import covariance_at, critical_value, plain_slopes
 from landscape.fitting.residuals import fitted
+from landscape.fitting.uncertainty.covariance import covariance_at, critical_value, plain_slopes
 from landscape.formulas.expression import PART, column_of, is_label
 from landscape.formulas.groups import coded, labels_of, member, picks
 from landscape.jobs.given_minima import check_belongs

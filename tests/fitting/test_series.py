@@ -87,3 +87,18 @@ def test_other_jobs_refuse_several_series():
     for job in (ls.basins, ls.grid, ls.diagnose, ls.loss_fn):
         with pytest.raises(ls.InputError, match="takes one series, and there are 12"):
             job(ls.curve(PEAK, X, ROWS))
+
+
+@pytest.mark.further
+def test_signs_are_kept_where_the_first_series_x_cannot_show_them():
+    x = np.stack([X, X - 500])
+    fits = ls.fit(ls.curve(PEAK, x, peak(x, np.array([[3], [-2]]), 1, np.array([[5], [-496]]), 1)))
+    np.testing.assert_allclose(fits.minimum_params, [[3, 1, 5, 1], [-2, 1, -496, 1]], rtol=1e-8)
+
+
+def test_a_penalty_counts_as_it_does_for_one_series():
+    rows = np.stack([2 * X, np.where(X < 7, 3 * X, np.nan)])
+    fits = ls.fit(ls.curve("a*x", X, rows).with_penalty("5*a^2"), search=False)
+    squares = np.array([np.mean(X**2), np.mean(X[X < 7] ** 2)])
+    np.testing.assert_allclose(fits.minimum_params[:, 0], [2, 3] * squares / (squares + 5), rtol=1e-7)
+    assert (fits.status == ls.Status.MINIMUM).all()

@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from landscape.fitting.covariance import covariance_at, criteria, critical_value
-from landscape.fitting.intervals import profile_intervals, united
-from landscape.fitting.middle import at_the_middle, middle_of
 from landscape.fitting.probing import Traits
 from landscape.fitting.report import DETAILED
+from landscape.fitting.uncertainty.covariance import covariance_at, criteria, critical_value
+from landscape.fitting.uncertainty.intervals import profile_intervals, united
+from landscape.fitting.uncertainty.middle import at_the_middle, middle_of
 from landscape.formulas.expression import has_kinks
 from landscape.problems.curves import misfit_of, tree_of
 from landscape.problems.misfits import Absolute

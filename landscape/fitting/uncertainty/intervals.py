@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landscape.fitting.covariance import Covariance
 from landscape.fitting.trials import RUNS, descended
+from landscape.fitting.uncertainty.covariance import Covariance
 from landscape.optimisers.descent import Descent
 from landscape.optimisers.levenberg_marquardt import lm_holding
 from landscape.problems.problem import Problem

@@ -1,0 +1,1 @@
+"""How sure a fit is: its covariance, its intervals, and its phases where they mean something."""
