@@ -14,6 +14,7 @@ from landscape.fitting.default_axes import frequency_scan
 from landscape.fitting.frequencies import scannable_waves
 from landscape.fitting.guesses import Guesser
 from landscape.fitting.solving import LinearSolver
+from landscape.fitting.trials import nan_last
 from landscape.formulas.centring import Centring
 from landscape.formulas.simplest import with_wrapped_phases
 from landscape.kernels.settle import NO_CHANGE, Scales, is_bottomless
@@ -95,7 +96,7 @@ class _Search:
         trials = np.repeat(own[:, None], len(self.guesses), axis=1)
         trials[:, :, [self.problem.index_of(name) for name in self.guessed]] = self.guesses
         trials = self._solved(trials)
-        losses = _nan_last(self.evaluator.losses(trials))
+        losses = nan_last(self.evaluator.losses(trials))
         if not self.is_exact:
             kept = int(np.clip(len(self.guesses) // 16, *_SETTLED))
             promising = np.take_along_axis(trials, np.argsort(losses, axis=1)[:, :kept, None], axis=1)
@@ -115,7 +116,7 @@ class _Search:
                 target = source + step * int(np.prod(shape[axis + 1 :]))
                 trials = points[source]
                 trials[:, fixed] = points[target][:, fixed]
-                lower = _nan_last(self.evaluator.losses(trials)) < losses[target] - NO_CHANGE * self.scales.loss
+                lower = nan_last(self.evaluator.losses(trials)) < losses[target] - NO_CHANGE * self.scales.loss
                 if lower.any():
                     points[target[lower]], losses[target[lower]] = self._settled(trials[lower])
                     improved.append(target[lower])
@@ -128,9 +129,5 @@ class _Search:
 
     def _settled(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         flow = follow_flow(self.evaluator, points.reshape(-1, points.shape[-1]), self.scales)
-        losses = np.where(is_bottomless(flow, self.scales), -np.inf, _nan_last(flow.loss))
+        losses = np.where(is_bottomless(flow, self.scales), -np.inf, nan_last(flow.loss))
         return flow.point.reshape(points.shape), losses.reshape(points.shape[:-1])
-
-
-def _nan_last(losses: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(losses), np.inf, losses)

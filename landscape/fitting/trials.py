@@ -65,7 +65,7 @@ class Trials:
         return self._centred[1]
 
     def losses(self, points: np.ndarray) -> np.ndarray:
-        return _nan_last(self.evaluator.losses(self.centring.to_centred(points)))
+        return nan_last(self.evaluator.losses(self.centring.to_centred(points)))
 
     def screened(self, points: np.ndarray, thinned: bool = False) -> Tried:
         """With their linear parameters solved for, on all the rows or on a sample."""
@@ -98,7 +98,7 @@ class Trials:
 
         def ends(part: np.ndarray) -> Tried:
             found = self.traits.wrapped(self.problem, descended(descender, self.centring.to_centred(part), steps))
-            return Tried(self.centring.to_raw(found), _nan_last(self.evaluator.losses(found)))
+            return Tried(self.centring.to_raw(found), nan_last(self.evaluator.losses(found)))
 
         return self._each(ends, points, "Searching", descender.tile_shape(0)[1])
 
@@ -106,14 +106,14 @@ class Trials:
         """By the r-algorithm, which goes on along the kinks that other methods stop at."""
         starts = self.centring.to_centred(points)
         ends = minimise_shor(self.evaluator, starts, scales or self.scales_at(points[0]))[0]
-        return Tried(self.centring.to_raw(ends), _nan_last(self.evaluator.losses(ends)))
+        return Tried(self.centring.to_raw(ends), nan_last(self.evaluator.losses(ends)))
 
     def scales_at(self, point: np.ndarray) -> Scales:
         return measure_scales(self.evaluator, self.centring.to_centred(point[None]), rescale=True)
 
     def _settled(self, points: np.ndarray) -> Tried:
         flow = follow_flow(self.evaluator, points, self._scales)
-        return Tried(flow.point, _nan_last(flow.loss))
+        return Tried(flow.point, nan_last(flow.loss))
 
     @cached_property
     def _scales(self) -> Scales:
@@ -136,5 +136,5 @@ def descended(descender: Descender, points: np.ndarray, steps: int, **arguments:
     return descender.descend(runs, lambda steps: np.array([steps])).params[:, -1]
 
 
-def _nan_last(losses: np.ndarray) -> np.ndarray:
+def nan_last(losses: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(losses), np.inf, losses)

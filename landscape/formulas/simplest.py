@@ -18,6 +18,7 @@ Values = dict[str, np.ndarray]
 _POINTS_CHECKED = 256
 _FEW = slice(4)
 _SAME_PREDICTION = 1e-8  # of the data's spread, which allows for a large phase's rounding
+_PLAINLY_OTHER = 1e6  # times that, by which a radian changes the predictions of an angle that matters
 _SAME = 1e-9  # relative, for costs and penalties that a rewriting only rounds
 
 
@@ -98,7 +99,7 @@ class _Rewriter:
         return (
             is_free
             and (np.abs(turned - own) <= self.tolerance).all()
-            and (np.abs(moved - own) > 1e6 * self.tolerance).any()
+            and (np.abs(moved - own) > _PLAINLY_OTHER * self.tolerance).any()
         )
 
     def _predict(self, values: Values, points: slice = slice(None)) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The best fit and how sure it is, with no map."""
 
 from dataclasses import replace
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from landscape.fitting.report import with_report
 from landscape.fitting.residuals import fitted
 from landscape.fitting.series.table import fit_each
 from landscape.fitting.trials import Trials, Tried
+from landscape.fitting.uncertainty.covariance import check_confidence
 from landscape.fitting.uncertainty.estimates import with_estimates
 from landscape.jobs.basins import check_descends, search_labeller
 from landscape.labels.faults import check_slopes
@@ -60,8 +60,8 @@ def fit(
     """
     check_is_problem(problem, takes_series=True)
     execution = Execution(None, threads, progress)
-    if confidence is not None and not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise InputError(f"{option('confidence')} is a chance between 0 and 1, such as 0.95, not {confidence!r}.")
+    if confidence is not None:
+        check_confidence(confidence)
     if absolute_sigma and not (is_curve(problem) and misfit_of(problem.loss).is_squares and len(problem.data) == 3):
         raise InputError(
             f"{worded('absolute_sigma', '--absolute-sigma')} needs least squares, and a {option('sigma')}."

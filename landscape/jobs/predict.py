@@ -1,22 +1,19 @@
 """A fitted curve at any x, with its confidence band."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from landscape.errors import InputError, listing
 from landscape.fitting.residuals import fitted
-from landscape.fitting.uncertainty.covariance import covariance_at, critical_value, plain_slopes
+from landscape.fitting.uncertainty.covariance import check_confidence, covariance_at, critical_value, plain_slopes
 from landscape.formulas.expression import PART, column_of, is_label
 from landscape.formulas.groups import coded, labels_of, member, picks
 from landscape.jobs.given_minima import check_belongs
 from landscape.problems.curves import columns_of, is_curve, misfit_of, one_series, tree_of, with_scale
-from landscape.problems.points import Points, numbers
+from landscape.problems.points import Points, by_name, numbers
 from landscape.problems.problem import Problem, check_is_problem
 from landscape.results import schema
 from landscape.sweep.evaluator import Evaluator
@@ -47,8 +44,7 @@ def predict(problem: Problem, result: xr.Dataset, x: Any = None, *, confidence: 
     schema.check(result)
     if not is_curve(problem):
         raise InputError("Only a curve has predictions, and this problem is a bare loss.")
-    if not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise InputError(f"confidence is a chance between 0 and 1, such as 0.95, not {confidence!r}.")
+    check_confidence(confidence)
     if not problem.series:
         if (loss := schema.settings(result).get("problem", {}).get("loss", {})).get("estimated"):
             problem = with_scale(problem, loss["scale"])
@@ -91,7 +87,7 @@ def _band(problem: Problem, best: xr.Dataset, x: Any, confidence: float) -> xr.D
 
 def _inputs(problem: Problem, x: Any) -> dict[str, np.ndarray]:
     """The model's columns, with each group numbered as in the fit. A single value serves all the points."""
-    given = {str(key): column for key, column in x.items()} if isinstance(x, Mapping | pd.DataFrame) else {"x": x}
+    given = by_name(x)
     wanted = [key for key in columns_of(problem) if key != PART]
     if lacking := [column_of(key) for key in wanted if column_of(key) not in given]:
         raise InputError(f"The model also needs {listing(lacking)}. Give x as a dict or a DataFrame of its columns.")

@@ -20,7 +20,7 @@ from landscape.formulas.waves import Wave, waves_in
 from landscape.problems import functions
 from landscape.problems.capture import Captured
 from landscape.problems.misfits import SQUARES, Misfit, Poisson, Robust, check_choice, misfit_for
-from landscape.problems.points import numbers, points_from, roughness
+from landscape.problems.points import by_name, numbers, points_from, roughness
 from landscape.problems.problem import Description, OwnLoss, Problem
 
 SINUSOID = "a*sin(b*x + c) + d"
@@ -235,7 +235,7 @@ def curve(
 def _with_inputs(model: str, x: Any) -> tuple[Node, dict[str, np.ndarray]]:
     """The formula, with a parameter for each group, and the columns that it uses."""
     names = list(dict.fromkeys((tree := parse(model)).names()))
-    given = {str(key): column for key, column in x.items()} if isinstance(x, Mapping | pd.DataFrame) else {"x": x}
+    given = by_name(x)
     columns, labels = {key: numbers(given[key], key) for key in given if key in names}, {}
     for key in filter(is_label, names):
         if (column := column_of(key)) not in given:

@@ -97,11 +97,10 @@ def as_tree(model: Captured, params: Mapping[str, Any], x: Any) -> Node | None:
     return _read(traced, [*map(name, Layout.of(params).paths), name("x")])
 
 
-def _read(closed: core.Jaxpr, inputs: Sequence[Node]) -> Node | None:
-    jaxpr = closed.jaxpr
-    if any(np.ndim(constant) for constant in closed.consts) or len(jaxpr.outvars) != 1:
+def _read(jaxpr: core.Jaxpr, inputs: Sequence[Node]) -> Node | None:
+    if any(np.ndim(constant) for constant in jaxpr.consts) or len(jaxpr.outvars) != 1:
         return None
-    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(number, closed.consts), *inputs], strict=True))
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(number, jaxpr.consts), *inputs], strict=True))
 
     def tree_of(variable: Any) -> Node | None:
         if isinstance(variable, core.Literal):

@@ -45,6 +45,11 @@ class Points(NamedTuple):
         return (self.x, self.y) if self.sigma is None else (self.x, self.y, self.sigma)
 
 
+def by_name(x: Any) -> dict[str, Any]:
+    """The columns that were given as a dict or a DataFrame, or the one that is x."""
+    return {str(key): column for key, column in x.items()} if isinstance(x, Mapping | pd.DataFrame) else {"x": x}
+
+
 def numbers(given: Any, called: str, may_be_complex: bool = False, may_lack: bool = False) -> np.ndarray:
     try:
         kind = np.asarray(given).dtype.kind

@@ -1,10 +1,12 @@
 """The covariance of a curve's parameters, from the slopes of its residuals."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from landscape.errors import InputError, option
 from landscape.fitting.residuals import fitted
 from landscape.problems.curves import LeastSquares, misfit_of, targets_of
 from landscape.problems.misfits import SQUARES, Misfit
@@ -22,8 +24,6 @@ class Covariance(NamedTuple):
     dispersion: Any
     """By which the sum of the rows' losses rises at one standard error."""
     freedom: Any
-    is_determined: Any
-    """Whether no direction is loose."""
 
     @property
     def matrix(self) -> np.ndarray:
@@ -59,7 +59,7 @@ def covariance_from(
     )
     scale = np.where(is_sound & (freedom > 0), np.sqrt(dispersion), np.nan)[..., None]
     root = (directions / size).swapaxes(-1, -2) * (np.where(kept, 1 / strengths, 0) * scale)[..., None, :]
-    return Covariance(root, dispersion, freedom, kept.all(axis=-1) & is_sound)
+    return Covariance(root, dispersion, freedom)
 
 
 def covariance_at(problem: Problem, point: np.ndarray, absolute_sigma: bool = False) -> Covariance:
@@ -68,7 +68,7 @@ def covariance_at(problem: Problem, point: np.ndarray, absolute_sigma: bool = Fa
     slopes = Evaluator.of(plain_slopes(problem), 1).jacobian(point)[:, moves[problem.is_free]]
     root, sigma = np.zeros((len(point), min(moves.sum(), len(y)))), np.ones_like(y) if sigma is None else sigma
     if not moves.any():
-        return Covariance(root, np.nan, len(y), True)
+        return Covariance(root, np.nan, len(y))
     found = covariance_from(misfit_of(problem.loss), slopes, fitted(problem, point), y, sigma, absolute_sigma)
     root[moves] = found.root
     return found._replace(root=root)
@@ -76,6 +76,11 @@ def covariance_at(problem: Problem, point: np.ndarray, absolute_sigma: bool = Fa
 
 def is_moving(problem: Problem, points: np.ndarray) -> np.ndarray:
     return problem.is_free & (points > problem.limits[0]) & (points < problem.limits[1])
+
+
+def check_confidence(confidence: float) -> None:
+    if not (isinstance(confidence, Real) and 0 < confidence < 1):
+        raise InputError(f"{option('confidence')} is a chance between 0 and 1, such as 0.95, not {confidence!r}.")
 
 
 def critical_value(confidence: float, freedom: Any, is_noise_known: bool) -> Any:
